@@ -82,6 +82,13 @@ pub fn put_sized(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
+/// `ones` bytes of all ones, then zeros. `N` is at most 64.
+#[inline(always)]
+pub fn leading_mask<const N: usize>(ones: usize) -> &'static [u8; N] {
+    static WINDOW: [[u8; 64]; 2] = [[0xff; _], [0; _]];
+    WINDOW.as_flattened()[64 - ones.min(N)..].first_chunk().unwrap_or(&[0; N])
+}
+
 pub fn all_zero(bytes: &[u8]) -> bool {
     static ZEROS: [u8; 4096] = [0; _];
     bytes.chunks(ZEROS.len()).all(|block| *block == ZEROS[..block.len()])

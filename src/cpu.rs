@@ -21,9 +21,9 @@ pub fn prefetch<T>(items: &[T], index: usize, length: usize) {
 #[inline]
 pub fn nested_crc32c(header: &[u8; 32], middle: &[u8; 6], tail: &[u8]) -> (u32, u32) {
     #[cfg(target_arch = "x86_64")]
-    if std::arch::is_x86_feature_detected!("sse4.2") {
-        // SAFETY: The processor has just been found to have SSE 4.2.
-        return unsafe { nested_in_one_pass(header, middle, tail) };
+    if x86::SIZES.contains(&tail.len()) && is_x86_feature_detected!("sse4.2") && is_x86_feature_detected!("pclmulqdq") {
+        // SAFETY: The processor has just been found to have both.
+        return unsafe { x86::nested_in_one_pass(header, middle, tail) };
     }
     nested_in_two_passes(header, middle, tail)
 }
@@ -32,27 +32,59 @@ fn nested_in_two_passes(header: &[u8; 32], middle: &[u8; 6], tail: &[u8]) -> (u3
     ([&header[..], middle, tail].into_iter().fold(0, crc32c::crc32c_append), crc32c::crc32c(tail))
 }
 
-/// The instruction takes three cycles but can start in every one, so the second sum costs nothing.
-/// Against three calls of the `crc32c` crate: 0.12 s for 0.24 s, per 2,000,000 entries.
+/// A CRC is linear: that of a whole is the XOR of its parts' own, each moved on by the bytes behind it. So `tail` is
+/// read once for both sums, in three parts side by side, as the instruction takes three cycles but can start in each.
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "sse4.2")]
-fn nested_in_one_pass(header: &[u8; 32], middle: &[u8; 6], tail: &[u8]) -> (u32, u32) {
-    use std::arch::x86_64::{_mm_crc32_u8, _mm_crc32_u16, _mm_crc32_u32, _mm_crc32_u64};
+mod x86 {
+    use std::arch::x86_64::{
+        _mm_clmulepi64_si128, _mm_crc32_u16, _mm_crc32_u32, _mm_crc32_u64, _mm_cvtsi64_si128, _mm_cvtsi128_si64,
+    };
+    use std::ops::Range;
 
-    let [a, b, c, d, e, f] = *middle;
-    let outer =
-        header.as_chunks().0.iter().fold(u32::MAX.into(), |sum, word| _mm_crc32_u64(sum, u64::from_le_bytes(*word)));
-    let outer =
-        _mm_crc32_u16(_mm_crc32_u32(outer as u32, u32::from_le_bytes([a, b, c, d])), u16::from_le_bytes([e, f]));
-    let (words, bytes) = tail.as_chunks();
-    let words = words.iter().map(|word| u64::from_le_bytes(*word));
-    let sums = words.fold([outer.into(), u32::MAX.into()], |[outer, inner], word| {
-        [_mm_crc32_u64(outer, word), _mm_crc32_u64(inner, word)]
-    });
-    let [outer, inner] = bytes.iter().fold(sums.map(|sum| sum as u32), |[outer, inner], byte| {
-        [_mm_crc32_u8(outer, *byte), _mm_crc32_u8(inner, *byte)]
-    });
-    (!outer, !inner)
+    use crate::bytes::leading_mask;
+
+    const STRIDE: usize = 3 * 8;
+    /// From there on the `crc32c` crate runs three parts side by side itself.
+    pub const SIZES: Range<usize> = 2 * STRIDE..2048;
+    const POLYNOMIAL: u32 = 0x82f6_3b78;
+
+    /// At `n`, the factor that moves a sum on by `n` bytes: x^(8n - 33), as multiplying and reducing add the other 33.
+    static FACTORS: [u32; SIZES.end] = {
+        let (mut factors, mut power, mut bits) = ([0; _], 1 << 31, 33);
+        while bits < 8 * SIZES.end {
+            if bits % 8 == 0 {
+                factors[bits / 8] = power;
+            }
+            (power, bits) = ((power >> 1) ^ ((power & 1) * POLYNOMIAL), bits + 1);
+        }
+        factors
+    };
+
+    #[target_feature(enable = "sse4.2,pclmulqdq")]
+    pub fn nested_in_one_pass(header: &[u8; 32], middle: &[u8; 6], tail: &[u8]) -> (u32, u32) {
+        let add = |sum, word: &[u8; 8]| _mm_crc32_u64(sum, u64::from_le_bytes(*word));
+        let moved = |sum: u64, bytes: usize| {
+            let [sum, factor] = [sum, FACTORS[bytes].into()].map(|number| _mm_cvtsi64_si128(number as i64));
+            _mm_cvtsi128_si64(_mm_clmulepi64_si128::<0>(sum, factor)) as u64
+        };
+
+        // The bytes that fill no stride, padded with zeros to one, so that their number costs no branch.
+        let (odd, words) = (tail.len() % STRIDE, tail.len() / STRIDE);
+        let first = tail[..STRIDE].as_chunks().0.iter().zip(leading_mask::<STRIDE>(odd).as_chunks().0);
+        let first = first
+            .fold(0, |sum, (word, mask)| _mm_crc32_u64(sum, u64::from_le_bytes(*word) & u64::from_le_bytes(*mask)));
+
+        let part = |index: usize| &tail[odd..].as_chunks().0[index * words..][..words];
+        let strides = part(0).iter().zip(part(1)).zip(part(2));
+        let [a, b, c] = strides.fold([0; 3], |[a, b, c], ((x, y), z)| [add(a, x), add(b, y), add(c, z)]);
+        let parts = moved(first, tail.len() - STRIDE) ^ moved(a, 16 * words) ^ moved(b, 8 * words);
+        let after = |before: u32| !(_mm_crc32_u64(0, parts ^ moved(before.into(), tail.len())) ^ c) as u32;
+
+        let [m0, m1, m2, m3, m4, m5] = *middle;
+        let before = header.as_chunks().0.iter().fold(u32::MAX.into(), add) as u32;
+        let before = _mm_crc32_u32(before, u32::from_le_bytes([m0, m1, m2, m3]));
+        (after(_mm_crc32_u16(before, u16::from_le_bytes([m4, m5]))), after(u32::MAX))
+    }
 }
 
 #[cfg(test)]
@@ -62,7 +94,7 @@ mod tests {
     #[test]
     fn one_pass_agrees_with_the_crc32c_crate_at_every_length() {
         let mut random = fastrand::Rng::with_seed(2);
-        for length in 0..100 {
+        for length in 0..2100 {
             let (header, middle) = ([(); 32].map(|()| random.u8(..)), [(); 6].map(|()| random.u8(..)));
             let tail: Vec<_> = (0..length).map(|_| random.u8(..)).collect();
             assert_eq!(nested_crc32c(&header, &middle, &tail), nested_in_two_passes(&header, &middle, &tail));

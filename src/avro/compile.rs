@@ -1,10 +1,19 @@
 //! Turns two schemas and a list of rules into a plan. Fields are matched by name; record names play no part.
 
+use std::ops::Range;
+
 use serde_json::Value;
 
-use super::plan::{Change, Plan, Record, Rewrite, Route, Source, Step, Target, Usage};
+use super::plan::{Change, Plan};
+use super::record::{Record, Route, Source, Target, Usage};
 use super::schema::join;
-use super::{Field, SchemaError, Type, direct, json, wire};
+use super::sheet::Span;
+use super::step::{Rewrite, Step};
+use super::{Field, SchemaError, Type, json, wire};
+use crate::limits::RECORD_FIELDS;
+
+/// A record with more fields than this has mostly nulls.
+const DENSE_FIELDS: usize = 8;
 
 /// What to do at one dotted path, where matching by name is not enough.
 #[derive(Clone)]
@@ -33,15 +42,29 @@ pub enum Action {
 
 impl Plan {
     pub fn compile(source: &Type, target: &Type, rules: &[Rule]) -> Result<Self, SchemaError> {
-        let mut compiler = Compiler { rules, changes: Vec::new() };
+        let mut compiler = Compiler { rules, changes: Vec::new(), constants: vec![wire::NULL], records: 0 };
         let root = compiler.step(source, target, "")?;
-        Ok(Plan { root, changes: compiler.changes })
+        let Compiler { changes, constants, records, .. } = compiler;
+        Ok(Plan { root, changes, constants, records })
     }
 }
 
 struct Compiler<'a> {
     rules: &'a [Rule],
     changes: Vec<Change>,
+    constants: Vec<u8>,
+    records: usize,
+}
+
+/// The target's side of a record that is being compiled. See [`Record`].
+#[derive(Default)]
+struct Draft {
+    /// Each field's path, its place in the template, and the change that counts its fill.
+    targets: Vec<(Box<str>, Range<usize>, usize)>,
+    template: Vec<u8>,
+    required: u64,
+    filled: u64,
+    renamed: u64,
 }
 
 impl<'a> Compiler<'a> {
@@ -84,13 +107,7 @@ impl<'a> Compiler<'a> {
                 values: self.step(from, to, path)?.into(),
                 dropped: dropped_key.map(|key| (key.to_owned(), self.change(Change::Loss { path: join(path, key) }))),
             },
-            (Type::Record(from), Type::Record(to), _) => {
-                let record = Box::new(self.record(from, to, path)?);
-                match direct::compile(&record) {
-                    Some(ops) => Step::Direct(record, ops),
-                    None => Step::Record(record),
-                }
-            }
+            (Type::Record(from), Type::Record(to), _) => Step::Record(self.record(from, to, path)?.into()),
             _ if source == target => Step::Copy(source.clone()),
             _ => return Err(SchemaError::Mismatch(path.to_owned())),
         })
@@ -104,11 +121,69 @@ impl<'a> Compiler<'a> {
     }
 
     fn record(&mut self, from: &[Field], to: &[Field], path: &str) -> Result<Record, SchemaError> {
-        let mut record =
-            Record { sources: Vec::new(), targets: Vec::new(), template: Vec::new(), required: 0, filled: 0 };
+        let mut draft = Draft { template: vec![wire::PRESENT], ..Draft::default() };
+        let mut sources = self.fields(from, to, path, RECORD_FIELDS - to.len(), &mut draft)?;
+        let mut nulls = 0;
+        for source in sources.iter_mut().rev() {
+            nulls = if source.likely_nulls > 0 { nulls + 1 } else { 0 };
+            source.likely_nulls = nulls;
+        }
+
+        let Draft { targets, mut template, required, filled, renamed } = draft;
+        let start = self.constants.len();
+        self.constants.append(&mut template);
+        let place = |range: Range<usize>| Span::new(start + range.start..start + range.end);
+        let defaults = std::array::from_fn(|index| {
+            targets.get(index).map_or(Span::NULL, |(_, default, _)| place(default.clone()))
+        });
+        let targets = targets.into_iter().map(|(path, _, fill)| Target { path, fill });
+        let templates = [1, 0].map(|skipped| Span::new(start + skipped..self.constants.len()));
+        self.records += 1;
+        Ok(Record {
+            sources,
+            targets: targets.collect(),
+            templates,
+            defaults,
+            pieces: self.records - 1,
+            required,
+            filled,
+            renamed,
+        })
+    }
+
+    /// Adds the target fields to `draft`, and gives the sources. There is `room` for that many fields of inner records.
+    fn fields(
+        &mut self,
+        from: &[Field],
+        to: &[Field],
+        path: &str,
+        mut room: usize,
+        draft: &mut Draft,
+    ) -> Result<Vec<Source>, SchemaError> {
         let mut routes: Vec<Vec<Route>> = from.iter().map(|_| Vec::new()).collect();
-        for (target, field) in to.iter().enumerate() {
-            let path = join(path, &field.name);
+        let mut merged: Vec<Vec<Source>> = from.iter().map(|_| Vec::new()).collect();
+        for field in to {
+            let (path, target, start) = (join(path, &field.name), draft.targets.len(), draft.template.len());
+            let named = |name: &str| from.iter().position(|source| source.name == name);
+            if let Some(source) = named(&field.name).filter(|source| self.merges(&from[*source], field, &path, room)) {
+                room -= field.kind.fields().len();
+                draft.targets.push((path.as_str().into(), start..start, 0));
+                draft.template.push(wire::PRESENT);
+                let inner = self.fields(
+                    from[source].kind.fields(),
+                    field.kind.fields(),
+                    &path,
+                    std::mem::take(&mut room),
+                    draft,
+                )?;
+                draft.targets[target].1.end = draft.template.len();
+                let targets = (target + 1..draft.targets.len()).fold(0, |mask, inner| mask | 1 << inner);
+                let usage = Usage::Merged { sources: inner.len(), target, targets };
+                merged[source].push(Source::new(true, false, usage));
+                merged[source].extend(inner);
+                continue;
+            }
+
             let (mut names, mut default, mut overridden) = (vec![field.name.as_str()], None, false);
             let mut needs_value = !field.kind.is_nullable();
             for action in self.actions(&path) {
@@ -119,52 +194,60 @@ impl<'a> Compiler<'a> {
                     _ => {}
                 }
             }
+            let is_shared = names.len() > 1;
+            draft.renamed |= u64::from(is_shared) << target;
             for (rank, name) in names.into_iter().enumerate().filter(|_| !overridden) {
-                let Some(source) = from.iter().position(|source| source.name == name) else { continue };
+                let Some(source) = named(name) else { continue };
                 let rename =
                     (name != field.name).then(|| self.change(Change::Rename { path: path.clone(), from: name.into() }));
                 let step = self.step(from[source].kind.present(), field.kind.present(), &path)?;
-                routes[source].push(Route {
-                    step,
-                    target,
-                    tagged: field.kind.is_nullable(),
-                    fallback: rank > 0,
-                    rename,
-                });
+                let tagged = field.kind.is_nullable();
+                routes[source].push(Route { step, target, tagged, is_shared, fallback: rank > 0, rename });
             }
 
-            let (start, mut fill) = (record.template.len(), 0);
+            let mut fill = 0;
             match default {
-                Some(value) => json::encode(&field.kind, value, &mut record.template).map_err(|mismatch| {
+                Some(value) => json::encode(&field.kind, value, &mut draft.template).map_err(|mismatch| {
                     SchemaError::Fill(format!("the value for {path} does not fit it: {mismatch}"))
                 })?,
-                None if needs_value => record.required |= 1 << target,
-                None => record.template.push(wire::NULL),
+                None if needs_value => draft.required |= 1 << target,
+                None => draft.template.push(wire::NULL),
             }
             if let Some(value) = default.filter(|value| !overridden && !value.is_null()) {
-                record.filled |= 1 << target;
+                draft.filled |= 1 << target;
                 fill = self.change(Change::Fill { path: path.clone(), value: value.to_string() });
             }
-            record.targets.push(Target { path: path.into(), default: start..record.template.len(), fill });
+            draft.targets.push((path.into(), start..draft.template.len(), fill));
         }
-        // Room for the fixed-size copies of `append`.
-        record.template.extend([0; 32]);
 
-        for (index, (field, routes)) in from.iter().zip(routes).enumerate() {
+        let mut sources = Vec::new();
+        for ((field, routes), merged) in from.iter().zip(routes).zip(merged) {
+            if !merged.is_empty() {
+                sources.extend(merged);
+                continue;
+            }
             let nullable = field.kind.is_nullable();
             let usage = match &routes[..] {
                 [] => self.dropped(field, join(path, &field.name)),
-                [Route { step: Step::Copy(kind), target, tagged, fallback: false, rename: None }]
-                    if *tagged == nullable =>
-                {
+                [Route { step: Step::Copy(kind), target, tagged, is_shared: false, .. }] if *tagged == nullable => {
                     Usage::Verbatim { kind: kind.clone(), target: *target }
                 }
                 _ => Usage::Routed(routes),
             };
-            let nullable_run = from[index..].iter().take_while(|field| field.kind.is_nullable()).count();
-            record.sources.push(Source { nullable, nullable_run, usage });
+            sources.push(Source::new(nullable, nullable && from.len() > DENSE_FIELDS, usage));
         }
-        Ok(record)
+        Ok(sources)
+    }
+
+    /// Whether a field is a record of records, such as the two around an event's policies, and fits into the outer one.
+    fn merges(&self, source: &Field, target: &Field, path: &str, room: usize) -> bool {
+        let is_record = |field: &Field| field.kind.is_nullable() && matches!(field.kind.present(), Type::Record(_));
+        let inner = target.kind.fields();
+        is_record(source)
+            && is_record(target)
+            && inner.iter().any(is_record)
+            && inner.len() <= room
+            && self.actions(path).next().is_none()
     }
 
     fn dropped(&mut self, field: &Field, path: String) -> Usage {

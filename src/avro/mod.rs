@@ -4,11 +4,14 @@
 //! a few fields out of one. [`json`] is the slow road, for people to read.
 
 mod compile;
-mod direct;
 pub mod json;
 mod plan;
 mod probe;
+mod record;
 mod schema;
+mod sheet;
+mod shortcut;
+mod step;
 pub mod wire;
 
 pub use compile::{Action, Rule};

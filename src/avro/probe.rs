@@ -66,6 +66,13 @@ impl<const N: usize> Probe<N> {
         }
     }
 
+    /// Whether the last fields that it reads are those of these paths, each of them nullable.
+    pub fn ends_with_nullables(&self, slots: [usize; 2]) -> bool {
+        self.ops
+            .last_chunk()
+            .is_some_and(|ops: &[Op; 2]| ops.each_ref().map(|op| op.if_null.and(Some(op.slot))) == slots.map(Some))
+    }
+
     /// For each path that is not null: a string's bytes, or else the datum from that value on.
     #[inline(always)]
     pub fn run<'a>(&self, datum: &'a [u8], found: &mut [Option<&'a [u8]>; N]) -> Result<(), Fault> {

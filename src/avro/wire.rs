@@ -7,6 +7,7 @@ use crate::limits;
 /// The union tags of `["null", T]`.
 pub const NULL: u8 = 0;
 pub const PRESENT: u8 = 2;
+pub const LONG_BYTES: usize = 10;
 
 /// Why bytes do not fit their schema. One byte, so that results come back in registers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -69,27 +70,28 @@ pub fn string<'a>(reader: &mut Reader<'a>) -> Result<&'a str, Fault> {
     str::from_utf8(bytes(reader)?).or(Err(Fault::Text))
 }
 
+/// The number of items in the next block of an array or map, or 0 at its end. `seen` adds them up.
+#[inline]
+pub fn block(reader: &mut Reader<'_>, seen: &mut u64) -> Result<u64, Fault> {
+    let count = long(reader)?;
+    if count < 0 {
+        let _block_size = long(reader)?;
+    }
+    *seen = seen.saturating_add(count.unsigned_abs());
+    (*seen <= limits::COLLECTION_ITEMS as u64).then_some(count.unsigned_abs()).ok_or(Fault::Items)
+}
+
 /// Calls `item` for each item of an array or map, in however many blocks it was written.
 #[inline]
 pub fn items<'a, E: From<Fault>>(
     reader: &mut Reader<'a>,
     mut item: impl FnMut(&mut Reader<'a>) -> Result<(), E>,
 ) -> Result<(), E> {
-    let mut total = 0u64;
-    loop {
-        let count = long(reader)?;
-        if count == 0 {
-            return Ok(());
-        }
-        if count < 0 {
-            let _block_size = long(reader)?;
-        }
-        total = total.saturating_add(count.unsigned_abs());
-        if total > limits::COLLECTION_ITEMS as u64 {
-            return Err(Fault::Items.into());
-        }
-        (0..count.unsigned_abs()).try_for_each(|_| item(reader))?;
+    let mut seen = 0;
+    while let count @ 1.. = block(reader, &mut seen)? {
+        (0..count).try_for_each(|_| item(reader))?;
     }
+    Ok(())
 }
 
 /// Checks one value and moves past it. The common cases are settled without a call, and numbers without a branch
@@ -144,14 +146,24 @@ pub fn validate(kind: &Type, datum: &[u8]) -> Result<(), super::Error> {
     Ok(skip(&mut reader, kind).and_then(|()| expect_end(&reader))?)
 }
 
+/// Writes to the start of `out`, which has room for [`LONG_BYTES`], and gives the size.
+#[inline(always)]
+pub fn encode_long(value: i64, out: &mut [u8]) -> usize {
+    let (mut zigzag, mut size) = (((value << 1) ^ (value >> 63)) as u64, 0);
+    while zigzag >= 0x80 {
+        out[size] = zigzag as u8 | 0x80;
+        (zigzag, size) = (zigzag >> 7, size + 1);
+    }
+    out[size] = zigzag as u8;
+    size + 1
+}
+
 #[inline(always)]
 pub fn put_long(out: &mut Vec<u8>, value: i64) {
-    let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;
-    while zigzag >= 0x80 {
-        out.push(zigzag as u8 | 0x80);
-        zigzag >>= 7;
-    }
-    out.push(zigzag as u8);
+    let start = out.len();
+    out.extend_from_slice(&[0; LONG_BYTES]);
+    let size = encode_long(value, &mut out[start..]);
+    out.truncate(start + size);
 }
 
 #[inline]

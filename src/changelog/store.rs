@@ -289,11 +289,11 @@ impl Store {
             let mut bad_copies = damaged.iter().filter(|(id, _)| *id == entry).map(|(_, place)| self.place(*place));
             match slot {
                 Slot::Sound(payload) => {
-                    findings.notes.extend(bad_copies.map(|place| {
-                        format!(
+                    for place in bad_copies {
+                        findings.notes.push(format!(
                             "ledger {ledger}, entry {entry}: the copy in {place} is damaged, and a sound one was used"
-                        )
-                    }));
+                        ));
+                    }
                     let counts =
                         |position| segment.compacted.is_none_or(|(after, upto)| after < position && position <= upto);
                     if let Some((position, bytes)) =

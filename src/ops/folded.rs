@@ -156,11 +156,11 @@ impl<'a> Folded<'a> {
     #[inline]
     pub fn selects(&self, event: &Event<'_>) -> bool {
         self.inputs.as_of.is_none_or(|as_of| event.origin.publish_time <= as_of)
-            && (self.globs.is_empty() || self.matches_a_glob(event))
+            && (self.globs.is_empty() || self.matches_a_glob(event.topic))
     }
 
-    fn matches_a_glob(&self, event: &Event<'_>) -> bool {
-        let name = event.topic_name();
+    fn matches_a_glob(&self, topic: &[u8]) -> bool {
+        let name = String::from_utf8_lossy(topic);
         let short = name.split_once("://").map_or("", |(_, short)| short);
         let local = short.splitn(3, '/').nth(2).unwrap_or_default();
         self.globs.iter().any(|glob| [&name, short, local].iter().any(|name| glob.matches(name)))
@@ -212,20 +212,26 @@ impl<'a> Folded<'a> {
         let (mut faults, mut last_writer) = (Vec::new(), None);
         events.clear();
         *seen = Seen::default();
-        self.dataset.read(namespace, page, &mut seen.findings, |mut event| {
-            if std::mem::replace(&mut last_writer, event.schema) != event.schema {
-                seen.writers.extend(event.schema);
-            }
-            seen.latest = seen.latest.max(Some(event.origin.publish_time));
-            if !self.selects(&event) {
-                event.action = Action::Ignored;
-            } else if self.depth == Depth::All
-                && let Some(fault) = self.fault(&event)
-            {
-                return faults.push(fault);
-            }
-            events.push(event.into());
-        });
+        self.dataset.read(
+            namespace,
+            page,
+            &mut seen.findings,
+            #[inline(always)]
+            |mut event| {
+                if std::mem::replace(&mut last_writer, event.schema) != event.schema {
+                    seen.writers.extend(event.schema);
+                }
+                seen.latest = seen.latest.max(Some(event.origin.publish_time));
+                if !self.selects(&event) {
+                    event.action = Action::Ignored;
+                } else if self.depth == Depth::All
+                    && let Some(fault) = self.fault(&{ event })
+                {
+                    return faults.push(fault);
+                }
+                events.push(Keyed::from(event));
+            },
+        );
         seen.findings.gaps.append(&mut faults);
     }
 

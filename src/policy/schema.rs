@@ -20,6 +20,8 @@ pub struct Schema {
     /// By symbol index.
     actions: Vec<Action>,
     topic_policy_type: Option<usize>,
+    /// See [`Head::before_name`].
+    name_is_last: bool,
 }
 
 /// What the fold needs of an event.
@@ -29,6 +31,8 @@ pub struct Head<'a> {
     pub global: bool,
     /// Domain, tenant, namespace and local name.
     pub topic: Option<[&'a [u8]; 4]>,
+    /// The payload before the local name's length, if only the policies follow the name, and they hold no scope.
+    pub before_name: Option<&'a [u8]>,
 }
 
 impl Schema {
@@ -57,7 +61,16 @@ impl Schema {
         let paths =
             ["actionType", "eventType", &domain, &tenant, &namespace, &topic, POLICIES, &event_path("isGlobal")];
         let probe = Probe::compile(&root, &paths);
-        Ok(Schema { text: text.to_owned(), root, row: OnceLock::new(), probe, actions, topic_policy_type })
+        let name_is_last = probe.ends_with_nullables([5, 6]);
+        Ok(Schema {
+            text: text.to_owned(),
+            root,
+            row: OnceLock::new(),
+            probe,
+            actions,
+            topic_policy_type,
+            name_is_last,
+        })
     }
 
     /// Parsed on first use, as most runs need two of the sixteen.
@@ -108,6 +121,11 @@ impl Schema {
             action: if applies { action } else { Action::Ignored },
             global: global.is_some_and(|value| value.first() == Some(&1)),
             topic: (|| Some([domain?, tenant?, namespace?, local?]))(),
+            before_name: local.zip(policies).filter(|_| self.name_is_last).and_then(|(local, policies)| {
+                // Back from the policies: their tag, the name, and the last byte of its length. Then any other bytes of it.
+                let before = payload.get(..payload.len().checked_sub(policies.len() + 1 + local.len() + 1)?)?;
+                before.get(..=before.iter().rposition(|byte| *byte == wire::PRESENT)?)
+            }),
         })
     }
 

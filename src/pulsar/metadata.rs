@@ -52,54 +52,94 @@ fn skip(reader: &mut Reader<'_>, tag: u64) -> Option<()> {
     }
 }
 
+/// Consumes `tag` if it comes next.
+#[inline(always)]
+fn is_next(reader: &mut Reader<'_>, tag: u64) -> bool {
+    match tag {
+        ..0x80 => reader.skip_prefix([tag as u8]),
+        _ => reader.skip_prefix([tag as u8 | 0x80, (tag >> 7) as u8]),
+    }
+}
+
+/// Reads every field of `$encoded` into a new `Self`. Those that brokers write are first tried in their usual order,
+/// each with its own code.
+macro_rules! parse {
+    ($encoded:expr, usually $($tag:expr),+) => {{
+        let (mut parsed, mut reader) = (Self::default(), Reader($encoded));
+        $(if is_next(&mut reader, $tag) {
+            parsed.read($tag, &mut reader)?;
+        })+
+        while !reader.is_empty() {
+            parsed.read(reader.varint()?, &mut reader)?;
+        }
+        Some(parsed)
+    }};
+}
+
+const PRODUCER_NAME: u64 = bytes(1);
+const SEQUENCE_ID: u64 = number(2);
+const PUBLISH_TIME: u64 = number(3);
+const KEY: u64 = bytes(6);
+const REPLICATE_TO: u64 = bytes(7);
+const COMPRESSION: u64 = number(8);
+const UNCOMPRESSED_SIZE: u64 = number(9);
+const BATCH_SIZE: u64 = number(11);
+const SCHEMA_VERSION: u64 = bytes(16);
+const KEY_IS_BASE64: u64 = number(17);
+const HIGHEST_SEQUENCE_ID: u64 = number(24);
+const CHUNKS: u64 = number(27);
+
 impl<'a> Metadata<'a> {
     #[inline(always)]
     pub fn parse(encoded: &'a [u8]) -> Option<Self> {
-        const PUBLISH_TIME: u64 = number(3);
-        const KEY: u64 = bytes(6);
-        const COMPRESSION: u64 = number(8);
-        const UNCOMPRESSED_SIZE: u64 = number(9);
-        const BATCH_SIZE: u64 = number(11);
-        const SCHEMA_VERSION: u64 = bytes(16);
-        const CHUNKS: u64 = number(27);
+        parse!(encoded, usually PRODUCER_NAME, SEQUENCE_ID, PUBLISH_TIME, KEY, UNCOMPRESSED_SIZE, BATCH_SIZE,
+            SCHEMA_VERSION, KEY_IS_BASE64, HIGHEST_SEQUENCE_ID)
+    }
 
-        let (mut parsed, mut reader) = (Metadata::default(), Reader(encoded));
-        // Of the other fields, only their presence matters.
-        let mut present = 0u64;
-        while !reader.is_empty() {
-            match reader.varint()? {
-                PUBLISH_TIME => parsed.publish_time = reader.varint()?,
-                KEY => parsed.key = Some(delimited(&mut reader)?),
-                COMPRESSION => parsed.compression = reader.varint()?,
-                UNCOMPRESSED_SIZE => parsed.uncompressed_size = reader.varint()?,
-                BATCH_SIZE => parsed.batch_size = Some(reader.varint()?),
-                SCHEMA_VERSION => parsed.schema_version = Reader(delimited(&mut reader)?).i64(),
-                CHUNKS => parsed.chunks = reader.varint()?,
-                tag => {
-                    parsed.replicate_to_count += u32::from(tag == bytes(7));
-                    present |= 1 << (tag >> 3).min(63);
-                    skip(&mut reader, tag)?;
-                }
+    #[inline(always)]
+    fn read(&mut self, tag: u64, reader: &mut Reader<'a>) -> Option<()> {
+        match tag {
+            PUBLISH_TIME => self.publish_time = reader.varint()?,
+            KEY => self.key = Some(delimited(reader)?),
+            COMPRESSION => self.compression = reader.varint()?,
+            UNCOMPRESSED_SIZE => self.uncompressed_size = reader.varint()?,
+            BATCH_SIZE => self.batch_size = Some(reader.varint()?),
+            SCHEMA_VERSION => self.schema_version = Reader(delimited(reader)?).i64(),
+            CHUNKS => self.chunks = reader.varint()?,
+            // Of the other fields, only their presence matters.
+            _ => {
+                self.replicate_to_count += u32::from(tag == REPLICATE_TO);
+                self.encrypted |= tag >> 3 == 13;
+                self.marker |= tag >> 3 == 20;
+                self.lists_survivors |= tag >> 3 == 31;
+                skip(reader, tag)?;
             }
         }
-        [parsed.encrypted, parsed.marker, parsed.lists_survivors] = [13, 20, 31].map(|field| present & 1 << field != 0);
-        Some(parsed)
+        Some(())
     }
 }
+
+const MEMBER_KEY: u64 = bytes(2);
+const PAYLOAD_SIZE: u64 = number(3);
+const COMPACTED_OUT: u64 = number(4);
+const MEMBER_KEY_IS_BASE64: u64 = number(6);
+const MEMBER_SEQUENCE_ID: u64 = number(8);
 
 impl<'a> BatchMember<'a> {
     #[inline(always)]
     pub fn parse(encoded: &'a [u8]) -> Option<Self> {
-        let (mut parsed, mut reader) = (BatchMember::default(), Reader(encoded));
-        while !reader.is_empty() {
-            match reader.varint()? {
-                tag if tag == bytes(2) => parsed.key = Some(delimited(&mut reader)?),
-                tag if tag == number(3) => parsed.payload_size = reader.varint()?,
-                tag if tag == number(4) => parsed.compacted_out = reader.varint()? != 0,
-                tag => skip(&mut reader, tag)?,
-            }
+        parse!(encoded, usually MEMBER_KEY, PAYLOAD_SIZE, MEMBER_KEY_IS_BASE64, MEMBER_SEQUENCE_ID)
+    }
+
+    #[inline(always)]
+    fn read(&mut self, tag: u64, reader: &mut Reader<'a>) -> Option<()> {
+        match tag {
+            MEMBER_KEY => self.key = Some(delimited(reader)?),
+            PAYLOAD_SIZE => self.payload_size = reader.varint()?,
+            COMPACTED_OUT => self.compacted_out = reader.varint()? != 0,
+            _ => skip(reader, tag)?,
         }
-        Some(parsed)
+        Some(())
     }
 }
 

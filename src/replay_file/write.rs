@@ -7,6 +7,7 @@ use super::{
     VERDICTS_KEY, checksum,
 };
 use crate::avro::wire;
+use crate::cpu;
 use crate::policy::event::Event;
 
 const SCHEMA_BEFORE_EVENT: &str = r#"{"type":"record","name":"ReplayRecord","namespace":"ledgerlift","fields":[{"name":"key","type":"string"},{"name":"event","type":["null","#;
@@ -38,6 +39,7 @@ impl Block {
         payload: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
     ) -> Result<(), E> {
         let out = &mut self.bytes;
+        cpu::prefetch(out, out.len() + 512, 192);
         wire::put_long(out, (prefix.len() + event.topic.len()) as i64);
         if !prefix.is_empty() {
             out.extend_from_slice(prefix.as_bytes());

@@ -164,6 +164,7 @@ impl Scanner<'_> {
             content,
             counts_as_progress: matches!(input.kind, Kind::EntryLog | Kind::Journal),
         };
+        content.mapped().into_iter().for_each(|mapped| mapped.expect_scan());
         let found = scan::scan(&content[..records.end], records.start, framing, &filter);
         let source = Source { name: input.name.clone(), bytes: Box::new(content.clone()), is_original };
         let damaged = |suspect: &scan::Suspect| Damaged {

@@ -12,6 +12,7 @@ use crate::policy::schema::{Schema, SchemaId};
 use crate::pulsar::entry::Entry;
 use crate::pulsar::names;
 
+#[derive(Clone)]
 pub struct Writer {
     /// The error says why there is none.
     pub schema: Result<SchemaId, String>,

@@ -13,6 +13,9 @@ use std::sync::{Mutex, PoisonError};
 
 use memmap2::{Advice, Mmap};
 
+/// What Linux maps around a page that faults.
+const MAPPED_PER_FAULT: usize = 64 << 10;
+
 /// By start address: each map's length, and the message to die with if it is lost.
 static MAPS: Mutex<BTreeMap<usize, (usize, String)>> = Mutex::new(BTreeMap::new());
 
@@ -36,13 +39,18 @@ impl Mapped {
         let _ = self.0.advise(Advice::Random);
     }
 
-    /// Has the kernel read `bytes` in large requests, and map them in one call.
-    pub fn load(&self, bytes: Range<usize>) {
+    /// Has the kernel read ahead, in pieces of 2 MiB where it can.
+    pub fn expect_scan(&self) {
         let _ = self.0.advise(Advice::Sequential);
         #[cfg(target_os = "linux")]
-        let _ = self.0.advise_range(Advice::PopulateRead, bytes.start, bytes.len());
-        #[cfg(not(target_os = "linux"))]
-        let _ = self.0.advise_range(Advice::WillNeed, bytes.start, bytes.len());
+        let _ = self.0.advise(Advice::HugePage);
+    }
+
+    /// Maps `bytes` before they are hopped over, as a prefetch does nothing in a page that is not mapped.
+    pub fn load(&self, bytes: Range<usize>) {
+        for byte in self.0[bytes].iter().step_by(MAPPED_PER_FAULT) {
+            std::hint::black_box(*byte);
+        }
     }
 
     /// Frees the page tables of `bytes`, which for terabytes of logs would run to gigabytes.

@@ -2,6 +2,7 @@
 
 mod content;
 mod entries;
+mod events;
 mod infer;
 mod json_lines;
 pub mod live;

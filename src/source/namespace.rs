@@ -5,14 +5,14 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::content::Content;
+use super::events::EventReader;
 use super::{Dataset, infer};
 use crate::bytes::Reader;
 use crate::changelog::{Findings, Gap, GapKind, Log, Segment, View};
-use crate::policy::event::{Action, Event, Origin};
-use crate::policy::schema::{Schema, SchemaId};
+use crate::policy::event::Event;
+use crate::policy::schema::SchemaId;
 use crate::pulsar::Position;
-use crate::pulsar::entry::{self, Entry, Message};
-use crate::pulsar::names;
+use crate::pulsar::entry;
 use crate::replay_file;
 
 const DELIVERED_PER_PAGE: usize = 1024;
@@ -69,6 +69,13 @@ impl Namespace {
         let gaps = view.gaps.iter().map(|reason| Gap::new(GapKind::Missing, reason)).collect();
         let findings = Findings { gaps, doubts: view.doubts.clone(), notes: Vec::new() };
         Namespace::new(view.namespace.clone(), source, findings, Body::View(view))
+    }
+
+    /// The schema of the events in `page`'s ledger that name `version`. It is worked out once.
+    pub(super) fn writer(&self, dataset: &Dataset, page: Page<'_>, version: Option<i64>) -> infer::Writer {
+        let key = (page.ledger().unwrap_or(-1), version);
+        let cell = self.writers.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+        cell.get_or_init(|| infer::writer(dataset, self, page, version)).clone()
     }
 
     pub fn log(&self) -> Option<&Log> {
@@ -154,125 +161,18 @@ impl Dataset {
                     Gap::new(GapKind::Undecodable, format!("a record of {}: {error}", namespace.source))
                 }));
         }
-        let (tenant, local) = names::split_namespace(&namespace.name).unwrap_or_default();
-        let mut reader = EventReader {
-            dataset: self,
-            namespace,
+        let mut reader = EventReader::new(self, namespace, page);
+        self.for_each_entry(
             page,
-            own: [tenant, local],
-            last_writer: None,
-            findings: Findings::default(),
-        };
-        self.for_each_entry(page, findings, |position, bytes| reader.read_entry(position, bytes, &mut visit));
+            findings,
+            #[inline(always)]
+            |position, bytes| reader.read_entry(position, bytes, &mut visit),
+        );
         findings.extend(reader.findings);
     }
 
     /// Lends bytes that exist in no input for as long as the dataset lives.
     pub(super) fn keep(&self, bytes: Vec<u8>) -> &[u8] {
         &self.kept[self.kept.push(bytes)]
-    }
-}
-
-struct EventReader<'a> {
-    dataset: &'a Dataset,
-    namespace: &'a Namespace,
-    page: Page<'a>,
-    /// The tenant and the namespace's local name.
-    own: [&'a str; 2],
-    last_writer: Option<(Option<i64>, SchemaId, &'a Schema)>,
-    findings: Findings,
-}
-
-impl<'a> EventReader<'a> {
-    #[inline(always)]
-    fn read_entry(&mut self, position: Position, bytes: &'a [u8], visit: &mut impl FnMut(Event<'a>)) {
-        let entry = match Entry::parse(bytes) {
-            Ok(entry) => entry,
-            Err(error) => return self.undecodable(position, None, error.to_string()),
-        };
-        let dataset = self.dataset;
-        let opened = entry.for_each_message(
-            |plain| dataset.keep(plain),
-            |message| match self.event(position, &entry, &message) {
-                Ok(event) => visit(event),
-                Err(reason) => self.undecodable(position, message.key, reason),
-            },
-        );
-        if let Err(error) = opened {
-            self.undecodable(
-                position,
-                entry.metadata.key.filter(|_| entry.metadata.batch_size.is_none_or(|size| size == 1)),
-                error.to_string(),
-            );
-        }
-    }
-
-    #[inline(always)]
-    fn event(
-        &mut self,
-        Position { ledger, entry: id }: Position,
-        entry: &Entry<'a>,
-        message: &Message<'a>,
-    ) -> Result<Event<'a>, String> {
-        let (topic, global) = names::split_key(message.key.unwrap_or_default());
-        let origin = Origin {
-            ledger,
-            entry: id,
-            batch_index: message.batch_index,
-            publish_time: entry.metadata.publish_time as i64,
-        };
-        let mut event = Event { topic, payload: message.payload, origin, schema: None, action: Action::Delete, global };
-        if message.payload.is_empty() {
-            // Before keys had a prefix, a tombstone that goes to other clusters deletes the global policy.
-            event.global |= entry.metadata.replicate_to_count > 1;
-            let topic = str::from_utf8(event.topic).ok().and_then(names::Topic::parse);
-            return Ok(if topic.is_some_and(|topic| topic.namespace == self.namespace.name) {
-                event
-            } else {
-                Event { action: Action::Ignored, ..event }
-            });
-        }
-
-        let (id, schema) = match self.last_writer {
-            Some((version, id, schema)) if version == entry.metadata.schema_version => (id, schema),
-            _ => self.find_writer(entry.metadata.schema_version)?,
-        };
-        let head = schema.head(message.payload).map_err(|error| error.to_string())?;
-        event = Event {
-            schema: Some(id),
-            action: head.action,
-            global: head.global || (event.global && head.action == Action::Delete),
-            ..event
-        };
-        // Brokers take the topic from the payload. The key nearly always spells the same, and saves putting it together.
-        match head.topic {
-            _ if head.action == Action::Ignored => {}
-            Some([_, tenant, namespace, _]) if [tenant, namespace] != self.own.map(str::as_bytes) => {
-                return Err(format!("it is about a topic outside {}", self.namespace.name));
-            }
-            Some(parts) if infer::spells(event.topic, parts) => {}
-            Some([domain @ (b"persistent" | b"non-persistent"), tenant, namespace, local @ [_, ..]]) => {
-                event.topic = self.dataset.keep([domain, b"://", tenant, b"/", namespace, b"/", local].concat());
-            }
-            _ => return Err("it names no topic".to_owned()),
-        }
-        Ok(event)
-    }
-
-    #[cold]
-    fn find_writer(&mut self, version: Option<i64>) -> Result<(SchemaId, &'a Schema), String> {
-        let key = (self.page.ledger().unwrap_or(-1), version);
-        let cell =
-            self.namespace.writers.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
-        let writer = cell.get_or_init(|| infer::writer(self.dataset, self.namespace, self.page, version));
-        let id = writer.schema.clone()?;
-        self.findings.doubts.extend(writer.doubt.clone());
-        self.last_writer = Some((version, id, &self.dataset.schemas[id]));
-        Ok((id, &self.dataset.schemas[id]))
-    }
-
-    #[cold]
-    fn undecodable(&mut self, position: Position, key: Option<&[u8]>, reason: String) {
-        self.findings.gaps.push(Gap::undecodable(position.ledger, position.entry, key, &reason));
     }
 }

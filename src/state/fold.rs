@@ -3,11 +3,10 @@
 use rayon::prelude::*;
 
 use super::table::{Key, Table};
-use crate::bytes::Reader;
 use crate::cpu;
 use crate::policy::event::{Action, Event};
 
-const PREFETCH_EVENTS: usize = 16;
+const PREFETCH_EVENTS: usize = 32;
 
 /// What became of the events that were read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
@@ -80,7 +79,7 @@ pub struct Keyed<'a> {
 }
 
 impl<'a> From<Event<'a>> for Keyed<'a> {
-    #[inline]
+    #[inline(always)]
     fn from(event: Event<'a>) -> Self {
         let hash = xxhash_rust::xxh3::xxh3_128(event.topic);
         Keyed { key: Key(hash as u64, (hash >> 64) as u64 ^ u64::from(event.global)), event }
@@ -171,18 +170,22 @@ impl<'a> Fold<'a> {
     pub fn finish(mut self, namespace: &str) -> State<'a> {
         self.end_partition();
         let (events, mut state) = (self.earlier, State { counts: self.counts, ..State::default() });
-        let event = |item: &(SortKey, u32)| &events[item.1 as usize].1;
+        let event = |place: &Place| &events[place.1 as u32 as usize].1;
         let mut order = Vec::with_capacity(events.len());
         for (index, (_, own)) in events.iter().enumerate() {
             events.get(index + PREFETCH_EVENTS).into_iter().for_each(|(_, later)| cpu::prefetch(later.topic, 0, 128));
-            order.push((sort_key(own.topic, namespace), index as u32));
+            order.push(Place::new(own.topic, namespace, index as u32));
         }
-        order.par_sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| event(a).subject().cmp(&event(b).subject())));
+        order.par_sort_unstable();
+        order
+            .par_chunk_by_mut(Place::ties_with)
+            .filter(|ties| ties.len() > 1)
+            .for_each(|ties| ties.par_sort_unstable_by_key(|place| event(place).subject()));
 
         state.live.reserve_exact(events.len());
         let mut upcoming = order.iter().skip(PREFETCH_EVENTS);
-        for same in order.chunk_by(|a, b| a.0 == b.0 && event(a).subject() == event(b).subject()) {
-            upcoming.next().into_iter().for_each(|later| cpu::prefetch(&events, later.1 as usize, 128));
+        for same in order.chunk_by(|a, b| a.ties_with(b) && event(a).subject() == event(b).subject()) {
+            upcoming.next().into_iter().for_each(|later| cpu::prefetch(&events, later.1 as u32 as usize, 128));
             state.unordered += u64::from(same.len() > 1);
             let last = same.iter().map(event).max_by_key(|event| (event.origin.publish_time, event.origin));
             if last.is_some_and(|last| last.action == Action::Delete) { &mut state.deletions } else { &mut state.live }
@@ -195,19 +198,24 @@ impl<'a> Fold<'a> {
 /// The first letter of a topic's domain and the start of its local name, which order nearly all topics of one
 /// namespace. The names themselves lie all over the mapped files: gathering and comparing them took 0.2 s per
 /// 500,000 topics, and this takes half of that.
-type SortKey = (u64, u64, u64, u32);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Place(u128, u128);
 
-fn sort_key(topic: &[u8], namespace: &str) -> SortKey {
-    let domain = topic.first().copied().unwrap_or(0);
-    let scheme = if domain == b'p' { "persistent://" } else { "non-persistent://" };
-    let local = topic.get(scheme.len() + namespace.len() + 1..).unwrap_or_default();
-    let mut key = [0; 28];
-    let size = local.len().min(key.len() - 1);
-    key[0] = domain;
-    key[1..=size].copy_from_slice(&local[..size]);
-    let mut reader = Reader(&key);
-    let mut word = || reader.array().map_or(0, u64::from_be_bytes);
-    (word(), word(), word(), reader.u32().unwrap_or(0))
+impl Place {
+    fn new(topic: &[u8], namespace: &str, index: u32) -> Self {
+        let domain = topic.first().copied().unwrap_or(0);
+        let scheme = if domain == b'p' { "persistent://" } else { "non-persistent://" };
+        let local = topic.get(scheme.len() + namespace.len() + 1..).unwrap_or_default();
+        let mut key = [[0; 16]; 2];
+        let size = local.len().min(27);
+        key[0][0] = domain;
+        key.as_flattened_mut()[1..=size].copy_from_slice(&local[..size]);
+        Place(u128::from_be_bytes(key[0]), u128::from_be_bytes(key[1]) | u128::from(index))
+    }
+
+    fn ties_with(&self, other: &Place) -> bool {
+        (self.0, self.1 >> 32) == (other.0, other.1 >> 32)
+    }
 }
 
 #[cfg(test)]

@@ -1,0 +1,141 @@
+//! Reads the messages of a page's entries as far as their topic, scope and action.
+
+use super::{Dataset, Namespace, Page, infer};
+use crate::avro::wire;
+use crate::bytes::Reader;
+use crate::changelog::{Findings, Gap};
+use crate::policy::event::{Action, Event, Origin};
+use crate::policy::schema::{Head, Schema, SchemaId};
+use crate::pulsar::entry::{Entry, Message};
+use crate::pulsar::{Position, names};
+
+pub(super) struct EventReader<'a> {
+    dataset: &'a Dataset,
+    namespace: &'a Namespace,
+    page: Page<'a>,
+    /// The tenant and the namespace's local name.
+    own: [&'a str; 2],
+    last_writer: Option<(Option<i64>, SchemaId, &'a Schema)>,
+    opening: Option<Opening<'a>>,
+    pub findings: Findings,
+}
+
+/// An event up to its topic's local name. Before 2.8 only the policies follow that, so the next event nearly always
+/// opens with the same bytes, and then means the same.
+struct Opening<'a> {
+    version: Option<i64>,
+    key: &'a [u8],
+    payload: &'a [u8],
+    schema: SchemaId,
+    action: Action,
+}
+
+impl<'a> Opening<'a> {
+    /// Whether a message opens like this, names one topic in its key and its payload, and has policies.
+    #[inline(always)]
+    fn fits(&self, version: Option<i64>, key: &[u8], payload: &[u8]) -> bool {
+        let (Some(local), Some(rest)) = (key.strip_prefix(self.key), payload.strip_prefix(self.payload)) else {
+            return false;
+        };
+        let mut rest = Reader(rest);
+        let is_named = !local.is_empty() && wire::bytes(&mut rest) == Ok(local);
+        is_named && rest.u8() == Some(wire::PRESENT) && version == self.version
+    }
+}
+
+impl<'a> EventReader<'a> {
+    pub fn new(dataset: &'a Dataset, namespace: &'a Namespace, page: Page<'a>) -> Self {
+        let own = names::split_namespace(&namespace.name).unwrap_or_default().into();
+        EventReader { dataset, namespace, page, own, last_writer: None, opening: None, findings: Findings::default() }
+    }
+
+    #[inline(always)]
+    pub fn read_entry(&mut self, position: Position, bytes: &'a [u8], visit: &mut impl FnMut(Event<'a>)) {
+        let entry = match Entry::parse(bytes) {
+            Ok(entry) => entry,
+            Err(error) => return self.undecodable(position, None, error.to_string()),
+        };
+        let (dataset, metadata) = (self.dataset, &entry.metadata);
+        let opened = entry.for_each_message(
+            |plain| dataset.keep(plain),
+            #[inline(always)]
+            |Message { key, payload, batch_index }| {
+                let Position { ledger, entry } = position;
+                let origin = Origin { ledger, entry, batch_index, publish_time: metadata.publish_time as i64 };
+                let (version, topic) = (metadata.schema_version, key.unwrap_or_default());
+                match self.opening {
+                    Some(ref opening @ Opening { schema, action, .. }) if opening.fits(version, topic, payload) => {
+                        visit(Event { topic, payload, origin, schema: Some(schema), action, global: false });
+                    }
+                    _ => match self.event(topic, payload, origin, version, metadata.replicate_to_count) {
+                        Ok(event) => visit(event),
+                        Err(reason) => self.undecodable(position, key, reason),
+                    },
+                }
+            },
+        );
+        if let Err(error) = opened {
+            let key = metadata.key.filter(|_| metadata.batch_size.is_none_or(|size| size == 1));
+            self.undecodable(position, key, error.to_string());
+        }
+    }
+
+    /// `version` is that of its schema, and `clusters` how many it is replicated to.
+    fn event(
+        &mut self,
+        key: &'a [u8],
+        payload: &'a [u8],
+        origin: Origin,
+        version: Option<i64>,
+        clusters: u32,
+    ) -> Result<Event<'a>, String> {
+        let (topic, global) = names::split_key(key);
+        let mut event = Event { topic, payload, origin, schema: None, action: Action::Delete, global };
+        if payload.is_empty() {
+            // Before keys had a prefix, a tombstone that goes to other clusters deletes the global policy.
+            event.global |= clusters > 1;
+            let topic = str::from_utf8(event.topic).ok().and_then(names::Topic::parse);
+            let is_own = topic.is_some_and(|topic| topic.namespace == self.namespace.name);
+            return Ok(if is_own { event } else { Event { action: Action::Ignored, ..event } });
+        }
+
+        let (id, schema) = match self.last_writer {
+            Some((last, id, schema)) if last == version => (id, schema),
+            _ => self.find_writer(version)?,
+        };
+        let Head { action, global: has_flag, topic: parts, before_name } =
+            schema.head(payload).map_err(|error| error.to_string())?;
+        event = Event { schema: Some(id), action, global: has_flag || (global && action == Action::Delete), ..event };
+        // Brokers take the topic from the payload. The key nearly always spells the same, and saves putting it together.
+        match parts {
+            _ if action == Action::Ignored => {}
+            Some([_, tenant, namespace, _]) if [tenant, namespace] != self.own.map(str::as_bytes) => {
+                return Err(format!("it is about a topic outside {}", self.namespace.name));
+            }
+            Some(parts @ [.., local]) if infer::spells(topic, parts) => {
+                let key = &topic[..topic.len() - local.len()];
+                let opening = |payload| Opening { version, key, payload, schema: id, action };
+                self.opening = before_name.map(opening);
+            }
+            Some([domain @ (b"persistent" | b"non-persistent"), tenant, namespace, local @ [_, ..]]) => {
+                event.topic = self.dataset.keep([domain, b"://", tenant, b"/", namespace, b"/", local].concat());
+            }
+            _ => return Err("it names no topic".to_owned()),
+        }
+        Ok(event)
+    }
+
+    #[cold]
+    fn find_writer(&mut self, version: Option<i64>) -> Result<(SchemaId, &'a Schema), String> {
+        let writer = self.namespace.writer(self.dataset, self.page, version);
+        let id = writer.schema?;
+        self.findings.doubts.extend(writer.doubt);
+        self.last_writer = Some((version, id, &self.dataset.schemas[id]));
+        Ok((id, &self.dataset.schemas[id]))
+    }
+
+    #[cold]
+    fn undecodable(&mut self, position: Position, key: Option<&[u8]>, reason: String) {
+        self.findings.gaps.push(Gap::undecodable(position.ledger, position.entry, key, &reason));
+    }
+}
