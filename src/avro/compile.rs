@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde_json::Value;
 
 use super::plan::{Change, Plan};
-use super::record::{Record, Route, Source, Target, Usage};
+use super::record::{Layout, Record, Route, Source, Target, Usage};
 use super::schema::join;
 use super::sheet::Span;
 use super::step::{Rewrite, Step};
@@ -38,6 +38,8 @@ pub enum Action {
     DropKey(&'static str),
     /// Replaces a string, or each string of a list.
     Rewrite(Rewrite),
+    /// A hint: nearly every datum has the same value here as the one before.
+    Repeats,
 }
 
 impl Plan {
@@ -45,7 +47,11 @@ impl Plan {
         let mut compiler = Compiler { rules, changes: Vec::new(), constants: vec![wire::NULL], records: 0 };
         let root = compiler.step(source, target, "")?;
         let Compiler { changes, constants, records, .. } = compiler;
-        Ok(Plan { root, changes, constants, records })
+        let opening_fields = match &root {
+            Step::Record(record) => record.sources.iter().take_while(|source| source.repeats).count(),
+            _ => 0,
+        };
+        Ok(Plan { root, changes, constants, records, opening_fields })
     }
 }
 
@@ -115,7 +121,7 @@ impl<'a> Compiler<'a> {
 
     fn has_rule_below(&self, target: &Type, prefix: &str) -> bool {
         self.rules.iter().any(|rule| {
-            let shapes_output = !matches!(rule.action, Action::Harmless(_) | Action::Disposable);
+            let shapes_output = !matches!(rule.action, Action::Harmless(_) | Action::Disposable | Action::Repeats);
             shapes_output && rule.path.strip_prefix(prefix).is_some_and(|rest| target.at(rest).is_some())
         })
     }
@@ -142,8 +148,7 @@ impl<'a> Compiler<'a> {
         Ok(Record {
             sources,
             targets: targets.collect(),
-            templates,
-            defaults,
+            layout: Layout { templates, defaults },
             pieces: self.records - 1,
             required,
             filled,
@@ -179,7 +184,8 @@ impl<'a> Compiler<'a> {
                 draft.targets[target].1.end = draft.template.len();
                 let targets = (target + 1..draft.targets.len()).fold(0, |mask, inner| mask | 1 << inner);
                 let usage = Usage::Merged { sources: inner.len(), target, targets };
-                merged[source].push(Source::new(true, false, usage));
+                let repeats = inner.first().is_some_and(|first| first.repeats);
+                merged[source].push(Source { repeats, ..Source::new(true, false, usage) });
                 merged[source].extend(inner);
                 continue;
             }
@@ -234,7 +240,10 @@ impl<'a> Compiler<'a> {
                 }
                 _ => Usage::Routed(routes),
             };
-            sources.push(Source::new(nullable, nullable && from.len() > DENSE_FIELDS, usage));
+            let is_uncounted = matches!(usage, Usage::Verbatim { .. } | Usage::Dropped { loss: None, .. });
+            let repeats =
+                is_uncounted && self.actions(&join(path, &field.name)).any(|action| matches!(action, Action::Repeats));
+            sources.push(Source { repeats, ..Source::new(nullable, nullable && from.len() > DENSE_FIELDS, usage) });
         }
         Ok(sources)
     }

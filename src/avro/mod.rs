@@ -5,6 +5,7 @@
 
 mod compile;
 pub mod json;
+mod opening;
 mod plan;
 mod probe;
 mod record;

@@ -13,10 +13,7 @@ use crate::limits::RECORD_FIELDS;
 pub(super) struct Record {
     pub sources: Vec<Source>,
     pub targets: Vec<Target>,
-    /// Every target field's default, back to back among the plan's constants: without a union's tag, and with one.
-    pub templates: [Span; 2],
-    /// The place of each in the template.
-    pub defaults: [Span; RECORD_FIELDS],
+    pub layout: Layout,
     /// Which of a workspace's [`Pieces`] are its own.
     pub pieces: usize,
     /// One bit per target field that has no default.
@@ -27,8 +24,26 @@ pub(super) struct Record {
     pub renamed: u64,
 }
 
+/// The target record with no value set.
+pub(super) struct Layout {
+    /// Every field's default, back to back: without a union's tag before them, and with one.
+    pub templates: [Span; 2],
+    /// The place of each in the template.
+    pub defaults: [Span; RECORD_FIELDS],
+}
+
+impl Layout {
+    /// Writes the template, with `spans` in place of the defaults of the fields in `set`.
+    #[inline(always)]
+    pub fn splice(&self, set: u64, spans: &[Span; RECORD_FIELDS], tagged: bool, sheet: &mut Sheet) -> Span {
+        sheet.splice(self.templates[usize::from(tagged)], bits(set).map(|index| (self.defaults[index], spans[index])))
+    }
+}
+
 pub(super) struct Source {
     pub nullable: bool,
+    /// Nearly every datum has the same value as the one before.
+    pub repeats: bool,
     /// How many fields from this one on are likely to be null, and then need no work.
     pub likely_nulls: usize,
     pub usage: Usage,
@@ -40,7 +55,7 @@ pub(super) struct Source {
 impl Source {
     pub fn new(nullable: bool, is_likely_null: bool, usage: Usage) -> Self {
         let (shortcut, target) = Shortcut::of(nullable, &usage);
-        Source { nullable, likely_nulls: is_likely_null.into(), usage, shortcut, target }
+        Source { nullable, repeats: false, likely_nulls: is_likely_null.into(), usage, shortcut, target }
     }
 }
 
@@ -93,7 +108,7 @@ pub(super) struct Target {
 /// The new values of one record's target fields, and the rename that each came by.
 #[derive(Clone)]
 pub(super) struct Pieces {
-    spans: [Span; RECORD_FIELDS],
+    pub spans: [Span; RECORD_FIELDS],
     renames: [Option<usize>; RECORD_FIELDS],
 }
 
@@ -101,52 +116,97 @@ impl Pieces {
     pub const EMPTY: Pieces = Pieces { spans: [Span::NULL; _], renames: [None; _] };
 }
 
-/// What the general way made of one source field.
-#[derive(Default)]
-struct Taken {
-    /// The target fields that have a piece now, and those that lie in a null record.
-    set: u64,
-    absent: u64,
-    passed: usize,
+/// How far one record has been read.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Reading {
+    /// Source fields.
+    pub passed: usize,
+    /// The target fields that have a piece.
+    pub set: u64,
+    /// Those that need none: they lie in a null record, or in the layout.
+    pub settled: u64,
 }
 
 impl Record {
-    #[inline(never)]
     pub fn run(&self, tagged: bool, work: &mut Workspace) -> Outcome<Span> {
-        let (mut sources, mut set, mut absent) = (&self.sources[..], 0, 0);
-        while let Some(source) = take_shortcuts(&mut sources, &mut set, &mut work.sheet, &mut work.pieces[self.pieces])
-        {
-            let taken = self.take(source, set, work)?;
-            (sources, set, absent) = (&sources[taken.passed..], set | taken.set, absent | taken.absent);
-        }
-        self.write(set, !set & !absent, tagged, work)
+        self.resume(Reading::default(), &self.layout, tagged, work)
     }
 
-    /// Reads any source field.
     #[inline(never)]
-    fn take(&self, source: &Source, mut set: u64, work: &mut Workspace) -> Outcome<Taken> {
-        let start = work.sheet.at;
+    pub fn resume(&self, mut reading: Reading, layout: &Layout, tagged: bool, work: &mut Workspace) -> Outcome<Span> {
+        while self.read_usual(&mut reading, &mut work.sheet, &mut work.pieces[self.pieces]) {
+            self.read_any(&mut reading, work)?;
+        }
+        let defaulted = !(reading.set | reading.settled);
+        if let Some(missing) = bits(self.required & defaulted).next() {
+            return Err(Error::Missing(self.targets[missing].path.clone()).into());
+        }
+        let Pieces { spans, renames } = &work.pieces[self.pieces];
+        let fills = bits(self.filled & defaulted).map(|index| self.targets[index].fill);
+        fills.for_each(|change| work.counts[change] += 1);
+        let renames = bits(self.renamed & reading.set).filter_map(|index| renames[index]);
+        renames.for_each(|change| work.counts[change] += 1);
+        Ok(layout.splice(reading.set, spans, tagged, &mut work.sheet))
+    }
+
+    /// Reads source fields for as long as their shortcuts accept them. Says whether any are left.
+    #[inline(always)]
+    fn read_usual(&self, reading: &mut Reading, sheet: &mut Sheet, pieces: &mut Pieces) -> bool {
+        let (old, mut new) = sheet.split();
+        let (mut at, mut sources, mut set) = (*old.at as u32, &self.sources[reading.passed..], reading.set);
+        while let [first, ..] = sources {
+            if first.likely_nulls > 0 {
+                let nulls = old.ahead(at).map_or(0, leading_zero_bytes).min(first.likely_nulls);
+                (at, sources) = (at + nulls as u32, &sources[nulls..]);
+            }
+            let ([source, rest @ ..], Some(ahead)) = (sources, old.ahead(at)) else { break };
+            let in_place = |size| Span::sized(at, size);
+            let piece = match &source.shortcut {
+                Shortcut::Scalar(scalar) => scalar.size(ahead).map(in_place),
+                Shortcut::Shuffle(shuffle) => new.write(|out| shuffle.run(ahead, out)),
+                Shortcut::Text => shortcut::text_size(ahead).map(in_place),
+                Shortcut::Enter if ahead[0] == wire::PRESENT => {
+                    (at, sources) = (at + 1, rest);
+                    continue;
+                }
+                _ => None,
+            };
+            let Some(piece) = piece else { break };
+            pieces.spans[source.target % RECORD_FIELDS] = piece;
+            (at, sources, set) = (at + piece.size, rest, set | 1 << source.target);
+        }
+        (*old.at, reading.passed, reading.set) = (at as usize, self.sources.len() - sources.len(), set);
+        !sources.is_empty()
+    }
+
+    /// Reads the next source field, whatever it holds.
+    #[inline(never)]
+    pub fn read_any(&self, reading: &mut Reading, work: &mut Workspace) -> Outcome<()> {
+        let (source, start) = (&self.sources[reading.passed], work.sheet.at);
+        reading.passed += 1;
         let is_present = !source.nullable || work.sheet.read(wire::is_present)?.0;
         match (&source.usage, is_present) {
             (&Usage::Merged { sources, target, targets }, false) => {
                 work.pieces[self.pieces].spans[target] = Span::NULL;
-                return Ok(Taken { set: 1 << target, absent: targets, passed: sources });
+                reading.passed += sources;
+                reading.set |= 1 << target;
+                reading.settled |= targets;
             }
             (_, false) | (Usage::Merged { .. }, _) => {}
             (Usage::Verbatim { kind, target }, _) => {
                 work.sheet.read(|reader| wire::skip(reader, kind))?;
                 work.pieces[self.pieces].spans[*target] = Span::new(start..work.sheet.at);
-                set |= 1 << target;
+                reading.set |= 1 << target;
             }
             (Usage::Routed(routes), _) => {
                 let value = work.sheet.at;
                 for Route { step, target, tagged, fallback, rename, .. } in routes {
                     work.sheet.at = value;
                     let span = step.run(*tagged, work)?;
-                    if !fallback || set & 1 << target == 0 {
+                    if !fallback || reading.set & 1 << target == 0 {
                         let Pieces { spans, renames } = &mut work.pieces[self.pieces];
                         (spans[*target], renames[*target]) = (span, *rename);
-                        set |= 1 << target;
+                        reading.set |= 1 << target;
                     }
                 }
             }
@@ -157,59 +217,8 @@ impl Record {
                 }
             }
         }
-        Ok(Taken { set, ..Taken::default() })
+        Ok(())
     }
-
-    /// Writes the template, with the pieces of the target fields in `set` in place of their defaults.
-    #[inline(always)]
-    fn write(&self, set: u64, defaulted: u64, tagged: bool, work: &mut Workspace) -> Outcome<Span> {
-        if let Some(missing) = bits(self.required & defaulted).next() {
-            return Err(Error::Missing(self.targets[missing].path.clone()).into());
-        }
-        let Pieces { spans, renames } = &work.pieces[self.pieces];
-        let fills = bits(self.filled & defaulted).map(|index| self.targets[index].fill);
-        fills.for_each(|change| work.counts[change] += 1);
-        bits(self.renamed & set).filter_map(|index| renames[index]).for_each(|change| work.counts[change] += 1);
-        let edits = bits(set).map(|index| (self.defaults[index], spans[index]));
-        Ok(work.sheet.splice(self.templates[usize::from(tagged)], edits))
-    }
-}
-
-/// Reads source fields for as long as their shortcuts accept them. Gives the first one that is left to read.
-#[inline(always)]
-fn take_shortcuts<'a>(
-    sources: &mut &'a [Source],
-    set: &mut u64,
-    sheet: &mut Sheet,
-    pieces: &mut Pieces,
-) -> Option<&'a Source> {
-    let (old, mut new) = sheet.split();
-    let mut at = *old.at as u32;
-    let left = loop {
-        let Some(first) = sources.first() else { break None };
-        if first.likely_nulls > 0 {
-            let nulls = old.ahead(at).map_or(0, leading_zero_bytes).min(first.likely_nulls);
-            (at, *sources) = (at + nulls as u32, &sources[nulls..]);
-        }
-        let Some(source) = sources.split_off_first() else { break None };
-        let Some(ahead) = old.ahead(at) else { break Some(source) };
-        let in_place = |size| Span::sized(at, size);
-        let piece = match &source.shortcut {
-            Shortcut::Scalar(scalar) => scalar.size(ahead).map(in_place),
-            Shortcut::Text => shortcut::text_size(ahead).map(in_place),
-            Shortcut::Shuffle(shuffle) => new.write(|out| shuffle.run(ahead, out)),
-            Shortcut::Enter if ahead[0] == wire::PRESENT => {
-                at += 1;
-                continue;
-            }
-            _ => None,
-        };
-        let Some(piece) = piece else { break Some(source) };
-        pieces.spans[source.target % RECORD_FIELDS] = piece;
-        (at, *set) = (at + piece.size, *set | 1 << source.target);
-    };
-    *old.at = at as usize;
-    left
 }
 
 /// Counts up to 16.

@@ -19,7 +19,7 @@ const SPARE: usize = size_of::<Ahead>();
 /// Bytes of the sheet.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Span {
-    start: u32,
+    pub start: u32,
     pub size: u32,
 }
 
@@ -74,6 +74,7 @@ impl New<'_> {
 
 pub(super) struct Sheet {
     bytes: Vec<u8>,
+    constants: usize,
     datum: Range<usize>,
     /// Where the next byte is read.
     pub at: usize,
@@ -85,10 +86,19 @@ impl Sheet {
     pub fn new(constants: &[u8]) -> Self {
         Sheet {
             bytes: [constants, &[0; NEAR + CHUNK]].concat(),
+            constants: constants.len(),
             datum: constants.len()..constants.len(),
             at: 0,
             top: 0,
         }
+    }
+
+    /// Moves `span` to just behind the constants, where it outlives the datum, in place of whatever was kept before.
+    pub fn keep(&mut self, span: Option<Span>) -> Span {
+        self.top = self.constants;
+        span.into_iter().for_each(|span| copy_exactly(&mut self.bytes, span, self.constants));
+        self.datum.start = self.constants + span.map_or(0, |span| span.range().len());
+        Span::new(self.constants..self.datum.start)
     }
 
     /// Starts on a new datum.

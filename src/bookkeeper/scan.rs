@@ -80,6 +80,7 @@ fn scan_in_chunks(file: &[u8], start: usize, framing: Framing, filter: &impl Fil
     let guesses: Vec<_> = (start..file.len())
         .into_par_iter()
         .step_by(chunk)
+        .with_max_len(1)
         .map(|from| {
             let until = file.len().min(from + chunk);
             filter.reading(from..until);

@@ -78,8 +78,12 @@ fn is_event_of(topic: Topic<'_>, payload: &[u8]) -> bool {
 
 impl Survey {
     pub fn of(store: &Store) -> Self {
-        let contents: Vec<_> =
-            store.ledgers().par_iter().filter_map(|ledger| Some((*ledger, classify(store, *ledger)?))).collect();
+        let contents: Vec<_> = store
+            .ledgers()
+            .par_iter()
+            .with_max_len(1)
+            .filter_map(|ledger| Some((*ledger, classify(store, *ledger)?)))
+            .collect();
         let mut survey = Survey::default();
         for (ledger, content) in contents {
             match content {

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
+use rayon::prelude::*;
+
 use super::destination::Route;
 use super::error::Error;
 use super::folded::{Folded, FoldedNamespace};
@@ -17,7 +19,7 @@ use crate::source::Page;
 use crate::{cpu, parallel};
 
 const EVENTS_PER_TASK: usize = 1024;
-const PREFETCH_EVENTS: usize = 4;
+const PREFETCH_EVENTS: usize = 8;
 const UNKNOWN_SCOPE: &str = "a global policy set";
 const SHARED_KEY: &str = "a global policy set beside a local one";
 
@@ -89,7 +91,7 @@ impl<'a> Arrangement<'a> {
                 self.merge(group, route)?;
             }
             let keeps_scopes_apart = route.target.keeps_scopes_apart();
-            let has_global = group.events.iter().any(|event| event.global);
+            let has_global = group.events.par_iter().with_min_len(16 * EVENTS_PER_TASK).any(|event| event.global);
             match (keeps_scopes_apart, has_global) {
                 (true, true) => group.events.to_mut().sort_by_key(|event| !event.global),
                 (false, true) => group.events = self.one_scope_per_topic(&group.events, route)?.into(),

@@ -1,5 +1,6 @@
 //! The step that every job starts with: each namespace's events, folded to its state.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use rayon::prelude::*;
@@ -127,10 +128,13 @@ impl<'a> Folded<'a> {
         // A namespace's fold gets as many threads as its share of the work would keep busy.
         let shards =
             |partitions: &[Vec<Page<'_>>]| (count(partitions) * rayon::current_num_threads()).div_ceil(total.max(1));
-        let namespaces = dataset.namespaces.par_iter().zip(&pages).with_max_len(1);
-        folded.namespaces = namespaces
+        // The largest first, so that the others fill in for the parts of its work that one thread does alone.
+        let mut jobs: Vec<_> = dataset.namespaces.iter().zip(&pages).collect();
+        jobs.sort_by_key(|(_, partitions)| Reverse(count(partitions)));
+        folded.namespaces = (jobs.into_iter().par_bridge())
             .map(|(namespace, partitions)| folded.fold(namespace, partitions, shards(partitions), progress))
             .collect();
+        folded.namespaces.sort_by_key(|namespace| &namespace.source.name);
         folded
     }
 

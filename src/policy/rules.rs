@@ -33,6 +33,16 @@ pub const QUOTAS: &str = "backLogQuotaMap";
 /// Before 2.8.0 a broker throws on a quota under this key.
 pub const TIME_QUOTA: &str = "message_age";
 
+/// What one event of a log nearly always shares with the next.
+const REPEATED: [&str; 6] = [
+    "actionType",
+    "eventType",
+    "replicateTo",
+    "topicPoliciesEvent.domain",
+    "topicPoliciesEvent.tenant",
+    "topicPoliciesEvent.namespace",
+];
+
 fn value(text: &str) -> Value {
     serde_json::from_str(text).unwrap_or_default()
 }
@@ -59,6 +69,7 @@ pub fn standard(target: Release) -> Vec<Rule> {
         .chain(sizes)
         .chain(time_quota)
         .chain([routing])
+        .chain(REPEATED.map(|path| Rule { path: path.into(), action: Action::Repeats }))
         .collect()
 }
 

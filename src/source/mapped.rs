@@ -12,9 +12,12 @@ use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use memmap2::{Advice, Mmap};
+use rayon::prelude::*;
 
 /// What Linux maps around a page that faults.
 const MAPPED_PER_FAULT: usize = 64 << 10;
+
+const RELEASED_AT_ONCE: usize = 64 << 20;
 
 /// By start address: each map's length, and the message to die with if it is lost.
 static MAPS: Mutex<BTreeMap<usize, (usize, String)>> = Mutex::new(BTreeMap::new());
@@ -68,6 +71,8 @@ impl AsRef<[u8]> for Mapped {
 
 impl Drop for Mapped {
     fn drop(&mut self) {
+        let starts = (0..self.0.len()).into_par_iter().step_by(RELEASED_AT_ONCE);
+        starts.for_each(|start| self.release(start..self.0.len().min(start + RELEASED_AT_ONCE)));
         MAPS.lock().unwrap_or_else(PoisonError::into_inner).remove(&(self.0.as_ptr() as usize));
     }
 }
