@@ -10,6 +10,8 @@ pub const DECOMPRESSED_BYTES: usize = 64 * MIB;
 pub const BATCH_MESSAGES: usize = 100_000;
 /// Items in one Avro array or map.
 pub const COLLECTION_ITEMS: usize = 100_000;
+/// What one event may grow to while it is rewritten, as a large default is put into each of its many records.
+pub const REWRITING_BYTES: usize = 512 * MIB;
 /// The text of one schema. Pulsar's largest has 9,381 bytes.
 pub const SCHEMA_BYTES: usize = MIB;
 /// Nesting in one schema.

@@ -52,7 +52,13 @@ class Bench:
         return [SCRIPTS / "baseline", *words, self.out / output, "--threads", THREADS]
 
     def warm(self, *commands: Command) -> list[float]:
-        return measure.medians(commands, self.runs, lambda: None)
+        return measure.medians(commands, self.runs, self.remove_output)
+
+    def remove_output(self, command: Command) -> None:
+        """Freeing the previous run's file is no part of a run."""
+        for word in command:
+            if isinstance(word, Path) and word.parent == self.out:
+                word.unlink(missing_ok=True)
 
     def same_events(self, one: str, other: str) -> None:
         java(LIBRARIES, "-Xmx4g", SCRIPTS / "java/SameEvents.java", self.out / one, self.out / other)
@@ -131,11 +137,16 @@ def noise(bench: Bench) -> Iterator[Row]:
     yield row
 
 
+def cool(bench: Bench, logs: list[Path], command: Command) -> None:
+    bench.remove_output(command)
+    measure.evict(logs)
+
+
 def cold(bench: Bench) -> Iterator[Row]:
     for made in (bench.corpus, bench.noise):
         logs = entry_logs(made)
         commands = [bench.convert("ours", *files(made)), ["cat", *logs]]
-        ours, cat = measure.medians(commands, bench.runs, partial(measure.evict, logs))
+        ours, cat = measure.medians(commands, bench.runs, partial(cool, bench, logs))
         yield faster(f"Cold cache: {describe(made)}", ours, "`cat` of the logs", cat, None)
 
 

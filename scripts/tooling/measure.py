@@ -21,11 +21,11 @@ def seconds(command: Command) -> float:
     return elapsed
 
 
-def medians(commands: Sequence[Command], runs: int, before_each: Callable[[], None]) -> list[float]:
+def medians(commands: Sequence[Command], runs: int, before_each: Callable[[Command], None]) -> list[float]:
     """Run the commands in turns, so that drift hits them alike. The first turn warms up and does not count."""
 
     def once(command: Command) -> float:
-        before_each()
+        before_each(command)
         return seconds(command)
 
     turns = [[once(command) for command in commands] for _ in range(1 + runs)]

@@ -1,16 +1,13 @@
 //! Turns two schemas and a list of rules into a plan. Fields are matched by name; record names play no part.
 
-use std::ops::Range;
-
 use serde_json::Value;
 
+use super::draft::Draft;
 use super::plan::{Change, Plan};
-use super::record::{Layout, Record, Route, Source, Target, Usage};
+use super::record::{Record, Route, Source, Target, Usage};
 use super::schema::join;
-use super::sheet::Span;
 use super::step::{Rewrite, Step};
 use super::{Field, SchemaError, Type, json, wire};
-use crate::limits::RECORD_FIELDS;
 
 /// A record with more fields than this has mostly nulls.
 const DENSE_FIELDS: usize = 8;
@@ -60,17 +57,6 @@ struct Compiler<'a> {
     changes: Vec<Change>,
     constants: Vec<u8>,
     records: usize,
-}
-
-/// The target's side of a record that is being compiled. See [`Record`].
-#[derive(Default)]
-struct Draft {
-    /// Each field's path, its place in the template, and the change that counts its fill.
-    targets: Vec<(Box<str>, Range<usize>, usize)>,
-    template: Vec<u8>,
-    required: u64,
-    filled: u64,
-    renamed: u64,
 }
 
 impl<'a> Compiler<'a> {
@@ -127,136 +113,108 @@ impl<'a> Compiler<'a> {
     }
 
     fn record(&mut self, from: &[Field], to: &[Field], path: &str) -> Result<Record, SchemaError> {
-        let mut draft = Draft { template: vec![wire::PRESENT], ..Draft::default() };
-        let mut sources = self.fields(from, to, path, RECORD_FIELDS - to.len(), &mut draft)?;
-        let mut nulls = 0;
-        for source in sources.iter_mut().rev() {
-            nulls = if source.likely_nulls > 0 { nulls + 1 } else { 0 };
-            source.likely_nulls = nulls;
-        }
-
-        let Draft { targets, mut template, required, filled, renamed } = draft;
-        let start = self.constants.len();
-        self.constants.append(&mut template);
-        let place = |range: Range<usize>| Span::new(start + range.start..start + range.end);
-        let defaults = std::array::from_fn(|index| {
-            targets.get(index).map_or(Span::NULL, |(_, default, _)| place(default.clone()))
-        });
-        let targets = targets.into_iter().map(|(path, _, fill)| Target { path, fill });
-        let templates = [1, 0].map(|skipped| Span::new(start + skipped..self.constants.len()));
+        let mut draft = Draft::new(to.len());
+        let sources = self.fields(from, to, path, &mut draft)?;
         self.records += 1;
-        Ok(Record {
-            sources,
-            targets: targets.collect(),
-            layout: Layout { templates, defaults },
-            pieces: self.records - 1,
-            required,
-            filled,
-            renamed,
-        })
+        Ok(draft.finish(sources, self.records - 1, &mut self.constants))
     }
 
-    /// Adds the target fields to `draft`, and gives the sources. There is `room` for that many fields of inner records.
+    /// Adds the target fields to `draft`, and gives the source fields.
     fn fields(
         &mut self,
         from: &[Field],
         to: &[Field],
         path: &str,
-        mut room: usize,
         draft: &mut Draft,
     ) -> Result<Vec<Source>, SchemaError> {
         let mut routes: Vec<Vec<Route>> = from.iter().map(|_| Vec::new()).collect();
-        let mut merged: Vec<Vec<Source>> = from.iter().map(|_| Vec::new()).collect();
+        let mut merged: Vec<Option<Vec<Source>>> = from.iter().map(|_| None).collect();
         for field in to {
-            let (path, target, start) = (join(path, &field.name), draft.targets.len(), draft.template.len());
-            let named = |name: &str| from.iter().position(|source| source.name == name);
-            if let Some(source) = named(&field.name).filter(|source| self.merges(&from[*source], field, &path, room)) {
-                room -= field.kind.fields().len();
-                draft.targets.push((path.as_str().into(), start..start, 0));
-                draft.template.push(wire::PRESENT);
-                let inner = self.fields(
-                    from[source].kind.fields(),
-                    field.kind.fields(),
-                    &path,
-                    std::mem::take(&mut room),
-                    draft,
-                )?;
-                draft.targets[target].1.end = draft.template.len();
-                let targets = (target + 1..draft.targets.len()).fold(0, |mask, inner| mask | 1 << inner);
-                let usage = Usage::Merged { sources: inner.len(), target, targets };
-                let repeats = inner.first().is_some_and(|first| first.repeats);
-                merged[source].push(Source { repeats, ..Source::new(true, false, usage) });
-                merged[source].extend(inner);
-                continue;
-            }
-
-            let (mut names, mut default, mut overridden) = (vec![field.name.as_str()], None, false);
-            let mut needs_value = !field.kind.is_nullable();
-            for action in self.actions(&path) {
-                match action {
-                    Action::Set(value) if !overridden => (default, overridden) = (Some(value), true),
-                    Action::Fill(value) => default = default.or(Some(value)),
-                    Action::TakeFrom(siblings) => (names, needs_value) = (siblings.to_vec(), true),
-                    _ => {}
+            let path = join(path, &field.name);
+            match from.iter().position(|source| source.name == field.name) {
+                Some(source) if self.can_merge(&from[source], field, &path, draft) => {
+                    let (from, to) = (from[source].kind.fields(), field.kind.fields());
+                    merged[source] = Some(draft.merge(to.len(), |draft| self.fields(from, to, &path, draft))?);
                 }
+                _ => self.target(from, field, path, &mut routes, draft)?,
             }
-            let is_shared = names.len() > 1;
-            draft.renamed |= u64::from(is_shared) << target;
-            for (rank, name) in names.into_iter().enumerate().filter(|_| !overridden) {
-                let Some(source) = named(name) else { continue };
-                let rename =
-                    (name != field.name).then(|| self.change(Change::Rename { path: path.clone(), from: name.into() }));
-                let step = self.step(from[source].kind.present(), field.kind.present(), &path)?;
-                let tagged = field.kind.is_nullable();
-                routes[source].push(Route { step, target, tagged, is_shared, fallback: rank > 0, rename });
-            }
-
-            let mut fill = 0;
-            match default {
-                Some(value) => json::encode(&field.kind, value, &mut draft.template).map_err(|mismatch| {
-                    SchemaError::Fill(format!("the value for {path} does not fit it: {mismatch}"))
-                })?,
-                None if needs_value => draft.required |= 1 << target,
-                None => draft.template.push(wire::NULL),
-            }
-            if let Some(value) = default.filter(|value| !overridden && !value.is_null()) {
-                draft.filled |= 1 << target;
-                fill = self.change(Change::Fill { path: path.clone(), value: value.to_string() });
-            }
-            draft.targets.push((path.into(), start..draft.template.len(), fill));
         }
-
-        let mut sources = Vec::new();
-        for ((field, routes), merged) in from.iter().zip(routes).zip(merged) {
-            if !merged.is_empty() {
-                sources.extend(merged);
-                continue;
-            }
-            let nullable = field.kind.is_nullable();
-            let usage = match &routes[..] {
-                [] => self.dropped(field, join(path, &field.name)),
-                [Route { step: Step::Copy(kind), target, tagged, is_shared: false, .. }] if *tagged == nullable => {
-                    Usage::Verbatim { kind: kind.clone(), target: *target }
-                }
-                _ => Usage::Routed(routes),
-            };
-            let is_uncounted = matches!(usage, Usage::Verbatim { .. } | Usage::Dropped { loss: None, .. });
-            let repeats =
-                is_uncounted && self.actions(&join(path, &field.name)).any(|action| matches!(action, Action::Repeats));
-            sources.push(Source { repeats, ..Source::new(nullable, nullable && from.len() > DENSE_FIELDS, usage) });
-        }
-        Ok(sources)
+        let is_sparse = from.len() > DENSE_FIELDS;
+        let sources = from.iter().zip(routes).zip(merged).flat_map(|((field, routes), merged)| {
+            merged.unwrap_or_else(|| vec![self.source(field, join(path, &field.name), routes, is_sparse)])
+        });
+        Ok(sources.collect())
     }
 
-    /// Whether a field is a record of records, such as the two around an event's policies, and fits into the outer one.
-    fn merges(&self, source: &Field, target: &Field, path: &str, room: usize) -> bool {
+    /// Whether a field is a record of records, such as the event and its policies, that fits into the outer one.
+    fn can_merge(&self, source: &Field, target: &Field, path: &str, draft: &Draft) -> bool {
         let is_record = |field: &Field| field.kind.is_nullable() && matches!(field.kind.present(), Type::Record(_));
-        let inner = target.kind.fields();
+        let (inner, has_rule) = (target.kind.fields(), self.actions(path).next().is_some());
         is_record(source)
             && is_record(target)
             && inner.iter().any(is_record)
-            && inner.len() <= room
-            && self.actions(path).next().is_none()
+            && draft.has_room(inner.len())
+            && !has_rule
+    }
+
+    /// Adds a target field to `draft`, and a route to it for each source field that feeds it.
+    fn target(
+        &mut self,
+        from: &[Field],
+        field: &Field,
+        path: String,
+        routes: &mut [Vec<Route>],
+        draft: &mut Draft,
+    ) -> Result<(), SchemaError> {
+        let (mut names, mut default, mut overridden) = (vec![field.name.as_str()], None, false);
+        let mut needs_value = !field.kind.is_nullable();
+        for action in self.actions(&path) {
+            match action {
+                Action::Set(value) if !overridden => (default, overridden) = (Some(value), true),
+                Action::Fill(value) => default = default.or(Some(value)),
+                Action::TakeFrom(siblings) => (names, needs_value) = (siblings.to_vec(), true),
+                _ => {}
+            }
+        }
+        let (target, tagged, is_shared) = (draft.next_target(), field.kind.is_nullable(), names.len() > 1);
+        for (rank, name) in names.into_iter().enumerate().filter(|_| !overridden) {
+            let Some(source) = from.iter().position(|source| source.name == name) else { continue };
+            let rename =
+                (name != field.name).then(|| self.change(Change::Rename { path: path.clone(), from: name.into() }));
+            let step = self.step(from[source].kind.present(), field.kind.present(), &path)?;
+            routes[source].push(Route { step, target, tagged, is_shared, fallback: rank > 0, rename });
+        }
+
+        let mut encoded = Vec::new();
+        match default {
+            Some(value) => json::encode(&field.kind, value, &mut encoded)
+                .map_err(|mismatch| SchemaError::Fill(format!("the value for {path} does not fit it: {mismatch}")))?,
+            None if needs_value => {}
+            None => encoded.push(wire::NULL),
+        }
+        let fill = default.filter(|value| !overridden && !value.is_null());
+        let fill = fill.map(|value| self.change(Change::Fill { path: path.clone(), value: value.to_string() }));
+        let is_required = default.is_none() && needs_value;
+        draft.add(Target { path: path.into(), fill, is_required, is_shared }, &encoded);
+        Ok(())
+    }
+
+    fn source(&mut self, field: &Field, path: String, routes: Vec<Route>, is_sparse: bool) -> Source {
+        let nullable = field.kind.is_nullable();
+        let repeats = self.actions(&path).any(|action| matches!(action, Action::Repeats));
+        let usage = match &routes[..] {
+            [] => self.dropped(field, path),
+            [Route { step: Step::Copy(kind), target, tagged, is_shared: false, .. }] if *tagged == nullable => {
+                Usage::Verbatim { kind: kind.clone(), target: *target }
+            }
+            _ => Usage::Routed(routes),
+        };
+        let is_uncounted = matches!(usage, Usage::Verbatim { .. } | Usage::Dropped { loss: None, .. });
+        Source {
+            repeats: repeats && is_uncounted,
+            likely_nulls: (nullable && is_sparse).into(),
+            ..Source::new(nullable, usage)
+        }
     }
 
     fn dropped(&mut self, field: &Field, path: String) -> Usage {

@@ -4,6 +4,7 @@
 //! a few fields out of one. [`json`] is the slow road, for people to read.
 
 mod compile;
+mod draft;
 pub mod json;
 mod opening;
 mod plan;
@@ -13,6 +14,8 @@ mod schema;
 mod sheet;
 mod shortcut;
 mod step;
+#[cfg(test)]
+mod tests;
 pub mod wire;
 
 pub use compile::{Action, Rule};

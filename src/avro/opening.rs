@@ -3,6 +3,7 @@
 
 use super::plan::{Outcome, Workspace};
 use super::record::{Layout, Reading, Record};
+use super::sheet::Span;
 
 pub(super) struct Opening {
     pub bytes: Vec<u8>,
@@ -16,7 +17,7 @@ impl Opening {
     /// Reads the first `fields` source fields of `datum`, none of which may count as a change.
     #[cold]
     pub fn of(datum: &[u8], record: &Record, fields: usize, work: &mut Workspace) -> Outcome<Self> {
-        work.sheet.keep(None);
+        work.sheet.keep(Span::EMPTY);
         work.sheet.load(datum);
         let mut reading = Reading::default();
         while reading.passed < fields {
@@ -25,8 +26,8 @@ impl Opening {
         let bytes = datum[..datum.len() - work.sheet.rest()?.0.len()].to_vec();
 
         let spans = &work.pieces[record.pieces].spans;
-        let template = record.layout.splice(reading.set, spans, false, &mut work.sheet);
-        let template = work.sheet.keep(Some(template));
+        let template = record.layout.splice(reading.set, spans, false, &mut work.sheet)?;
+        let template = work.sheet.keep(template);
         let mut layout = Layout { templates: [template; 2], ..record.layout };
         let mut shift = template.start - record.layout.templates[0].start;
         for (index, default) in layout.defaults.iter_mut().enumerate() {

@@ -7,7 +7,8 @@ use super::plan::{Outcome, Workspace};
 use super::sheet::{Ahead, Sheet, Span};
 use super::shortcut::{self, Shortcut};
 use super::step::Step;
-use super::{Error, Type, wire};
+use super::wire::{self, Fault};
+use super::{Error, Type};
 use crate::limits::RECORD_FIELDS;
 
 pub(super) struct Record {
@@ -16,12 +17,10 @@ pub(super) struct Record {
     pub layout: Layout,
     /// Which of a workspace's [`Pieces`] are its own.
     pub pieces: usize,
-    /// One bit per target field that has no default.
+    /// One bit per target field that is required, that has a fill, and that is shared.
     pub required: u64,
-    /// One bit per target field whose default counts as a change.
     pub filled: u64,
-    /// One bit per target field that a source of another name may feed.
-    pub renamed: u64,
+    pub shared: u64,
 }
 
 /// The target record with no value set.
@@ -35,7 +34,13 @@ pub(super) struct Layout {
 impl Layout {
     /// Writes the template, with `spans` in place of the defaults of the fields in `set`.
     #[inline(always)]
-    pub fn splice(&self, set: u64, spans: &[Span; RECORD_FIELDS], tagged: bool, sheet: &mut Sheet) -> Span {
+    pub fn splice(
+        &self,
+        set: u64,
+        spans: &[Span; RECORD_FIELDS],
+        tagged: bool,
+        sheet: &mut Sheet,
+    ) -> Result<Span, Fault> {
         sheet.splice(self.templates[usize::from(tagged)], bits(set).map(|index| (self.defaults[index], spans[index])))
     }
 }
@@ -48,14 +53,14 @@ pub(super) struct Source {
     pub likely_nulls: usize,
     pub usage: Usage,
     pub shortcut: Shortcut,
-    /// The one that the shortcut feeds.
+    /// The target field that the shortcut feeds.
     pub target: usize,
 }
 
 impl Source {
-    pub fn new(nullable: bool, is_likely_null: bool, usage: Usage) -> Self {
+    pub fn new(nullable: bool, usage: Usage) -> Self {
         let (shortcut, target) = Shortcut::of(nullable, &usage);
-        Source { nullable, repeats: false, likely_nulls: is_likely_null.into(), usage, shortcut, target }
+        Source { nullable, repeats: false, likely_nulls: 0, usage, shortcut, target }
     }
 }
 
@@ -100,9 +105,15 @@ pub(super) struct Route {
     pub rename: Option<usize>,
 }
 
+#[derive(Default)]
 pub(super) struct Target {
     pub path: Box<str>,
-    pub fill: usize,
+    /// The change that its default counts as.
+    pub fill: Option<usize>,
+    /// It has no default.
+    pub is_required: bool,
+    /// A source field of another name may feed it.
+    pub is_shared: bool,
 }
 
 /// The new values of one record's target fields, and the rename that each came by.
@@ -142,11 +153,11 @@ impl Record {
             return Err(Error::Missing(self.targets[missing].path.clone()).into());
         }
         let Pieces { spans, renames } = &work.pieces[self.pieces];
-        let fills = bits(self.filled & defaulted).map(|index| self.targets[index].fill);
+        let fills = bits(self.filled & defaulted).filter_map(|index| self.targets[index].fill);
         fills.for_each(|change| work.counts[change] += 1);
-        let renames = bits(self.renamed & reading.set).filter_map(|index| renames[index]);
+        let renames = bits(self.shared & reading.set).filter_map(|index| renames[index]);
         renames.for_each(|change| work.counts[change] += 1);
-        Ok(layout.splice(reading.set, spans, tagged, &mut work.sheet))
+        Ok(layout.splice(reading.set, spans, tagged, &mut work.sheet)?)
     }
 
     /// Reads source fields for as long as their shortcuts accept them. Says whether any are left.

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::wire::{self, Fault};
 use crate::bytes::Reader;
+use crate::limits;
 
 const CHUNK: usize = 32;
 /// All but the largest events are rewritten within this many bytes of the start.
@@ -24,6 +25,7 @@ pub(super) struct Span {
 }
 
 impl Span {
+    pub const EMPTY: Span = Span { start: 0, size: 0 };
     /// The first of any plan's constants is a null.
     pub const NULL: Span = Span { start: 0, size: 1 };
 
@@ -64,6 +66,7 @@ pub(super) struct New<'a> {
 }
 
 impl New<'_> {
+    /// `write` says how many bytes count. `None` if it declines, or there is no room.
     #[inline(always)]
     pub fn write(&mut self, write: impl FnOnce(&mut Ahead) -> Option<usize>) -> Option<Span> {
         let start = *self.top;
@@ -94,10 +97,9 @@ impl Sheet {
     }
 
     /// Moves `span` to just behind the constants, where it outlives the datum, in place of whatever was kept before.
-    pub fn keep(&mut self, span: Option<Span>) -> Span {
-        self.top = self.constants;
-        span.into_iter().for_each(|span| copy_exactly(&mut self.bytes, span, self.constants));
-        self.datum.start = self.constants + span.map_or(0, |span| span.range().len());
+    pub fn keep(&mut self, span: Span) -> Span {
+        copy_exactly(&mut self.bytes, span, self.constants);
+        self.datum.start = self.constants + span.range().len();
         Span::new(self.constants..self.datum.start)
     }
 
@@ -134,6 +136,7 @@ impl Sheet {
         &self.bytes[span.range()]
     }
 
+    /// To read from the one part while writing to the other.
     #[inline(always)]
     pub fn split(&mut self) -> (Old<'_>, New<'_>) {
         let (old, new) = self.bytes.split_at_mut(self.top);
@@ -166,17 +169,18 @@ impl Sheet {
 
     /// Writes `template` with some of its stretches replaced, which come in order. No two replacements may overlap.
     #[inline(always)]
-    pub fn splice(&mut self, template: Span, edits: impl Iterator<Item = (Span, Span)>) -> Span {
+    pub fn splice(&mut self, template: Span, edits: impl Iterator<Item = (Span, Span)>) -> Result<Span, Fault> {
         // Each byte so far is copied once at most.
         let start = self.top;
         self.top = match self.bytes.first_chunk_mut() {
             Some(near) if 2 * start < NEAR => splice(template, edits, start, |span, to| copy_near(near, span, to)),
+            _ if start > limits::REWRITING_BYTES => return Err(Fault::Large),
             _ => {
                 self.room(start);
                 splice(template, edits, start, |span, to| copy_exactly(&mut self.bytes, span, to))
             }
         };
-        Span::new(start..self.top)
+        Ok(Span::new(start..self.top))
     }
 
     #[inline(always)]
@@ -189,7 +193,9 @@ impl Sheet {
 
     #[cold]
     fn grow(&mut self, size: usize) {
-        self.bytes.resize(2 * (self.top + size), 0);
+        // Zeros from the allocator take no memory until they are written.
+        let old = std::mem::replace(&mut self.bytes, vec![0; 2 * (self.top + size)]);
+        self.bytes[..old.len()].copy_from_slice(&old);
     }
 }
 

@@ -28,6 +28,8 @@ pub enum Fault {
     Text,
     #[error("an array or map is past the limit of {} items", limits::COLLECTION_ITEMS)]
     Items,
+    #[error("rewriting it takes more than the limit of {} MiB", limits::REWRITING_BYTES >> 20)]
+    Large,
 }
 
 #[inline(always)]

@@ -229,7 +229,7 @@ impl<'a> Folded<'a> {
                 if !self.selects(&event) {
                     event.action = Action::Ignored;
                 } else if self.depth == Depth::All
-                    && let Some(fault) = self.fault(&{ event })
+                    && let Some(fault) = self.fault(&event)
                 {
                     return faults.push(fault);
                 }

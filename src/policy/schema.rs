@@ -10,6 +10,9 @@ use super::{POLICIES, event_path};
 use crate::avro::{self, Probe, SchemaError, Type, wire};
 use crate::bytes::Reader;
 
+/// Among the probe's paths. That of the policies is next.
+const LOCAL_NAME_PATH: usize = 5;
+
 #[derive(Debug)]
 pub struct Schema {
     pub text: String,
@@ -61,7 +64,7 @@ impl Schema {
         let paths =
             ["actionType", "eventType", &domain, &tenant, &namespace, &topic, POLICIES, &event_path("isGlobal")];
         let probe = Probe::compile(&root, &paths);
-        let name_is_last = probe.ends_with_nullables([5, 6]);
+        let name_is_last = probe.ends_with_nullables([LOCAL_NAME_PATH, LOCAL_NAME_PATH + 1]);
         Ok(Schema {
             text: text.to_owned(),
             root,
@@ -121,11 +124,8 @@ impl Schema {
             action: if applies { action } else { Action::Ignored },
             global: global.is_some_and(|value| value.first() == Some(&1)),
             topic: (|| Some([domain?, tenant?, namespace?, local?]))(),
-            before_name: local.zip(policies).filter(|_| self.name_is_last).and_then(|(local, policies)| {
-                // Back from the policies: their tag, the name, and the last byte of its length. Then any other bytes of it.
-                let before = payload.get(..payload.len().checked_sub(policies.len() + 1 + local.len() + 1)?)?;
-                before.get(..=before.iter().rposition(|byte| *byte == wire::PRESENT)?)
-            }),
+            before_name: (local.zip(policies).filter(|_| self.name_is_last))
+                .and_then(|(local, policies)| before_name(payload, local, policies)),
         })
     }
 
@@ -155,6 +155,13 @@ impl Schema {
         };
         avro::json::encode(&self.root, &event, out).map_err(in_policies)
     }
+}
+
+/// `payload` up to the tag of `local`, which the tag of `policies` follows.
+fn before_name<'a>(payload: &'a [u8], local: &[u8], policies: &[u8]) -> Option<&'a [u8]> {
+    // Only the last byte of a length can look like a tag.
+    let last_of_length = payload.len().checked_sub(policies.len() + 1 + local.len() + 1)?;
+    payload.get(..=payload[..last_of_length].iter().rposition(|byte| *byte == wire::PRESENT)?)
 }
 
 /// Names a schema in a [`Schemas`].

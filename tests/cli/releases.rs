@@ -174,6 +174,56 @@ fn events_apply_as_a_broker_applies_them() {
     assert_eq!(sizes, [("persistent://t/n/inserted", 4), ("persistent://t/n/kept", 1)]);
 }
 
+/// Events that open with the same bytes are read a shorter way.
+#[test]
+fn an_event_means_the_same_whichever_one_comes_before_it() {
+    let (scratch, release) = (Scratch::new(), Release::new("2.7.4"));
+    let (named, long) = (|local: &str| format!("persistent://t/n/{local}"), "long".repeat(20));
+    let message =
+        |key: String, action: &str, topic: String, policies| (key, release.encode(&event(action, &topic, policies)));
+    let update = |key: &str, local: &str| message(named(key), "UPDATE", named(local), json!({}));
+    let messages = [
+        update("a", "a"),
+        update(&long, &long),
+        update("key", "payload"),
+        update("key-is-longer", "key"),
+        update("", ""),
+        message(named("b"), "UPDATE", named("b"), Value::Null),
+        message(named("c"), "DELETE", named("c"), json!({})),
+        message(named("d"), "NONE", named("d"), json!({})),
+        message(named("e"), "UPDATE", "non-persistent://t/n/e".into(), json!({})),
+        message(named("f"), "UPDATE", "persistent://t/m/f".into(), json!({})),
+        message(format!("__G__{}", named("g")), "DELETE", named("g"), json!({})),
+    ];
+    let history = |sent: &[&(String, Vec<u8>)]| {
+        let mut log = Log::of(&release, [("first", json!({}))]);
+        for (key, payload) in sent {
+            log.publish(1, key, payload);
+        }
+        let flags = "--history --salvage --to 4.2.4";
+        convert(flags, &[scratch.write("0.log", log.bytes)], &scratch.path("out")).exits(3);
+        let records = Replay::read(&scratch.path("out")).records.into_iter().skip(1);
+        records.map(|record| (record["key"].clone(), record["event"].clone())).collect::<Vec<_>>()
+    };
+    let written = [0, 1, 2, 3, 6, 8, 10];
+    let alone = history(&messages.each_ref());
+    let keys = [
+        named("a"),
+        named(&long),
+        named("payload"),
+        named("key"),
+        named("c"),
+        "non-persistent://t/n/e".into(),
+        format!("__G__{}", named("g")),
+    ];
+    assert_eq!(alone.iter().map(|(key, _)| key.as_str().unwrap()).collect::<Vec<_>>(), keys);
+
+    let pairs: Vec<_> = (0..messages.len()).flat_map(|a| (0..messages.len()).flat_map(move |b| [a, b])).collect();
+    let expected = pairs.iter().filter_map(|index| written.iter().position(|known| known == index));
+    let expected: Vec<_> = expected.map(|index| alone[index].clone()).collect();
+    assert_eq!(history(&pairs.iter().map(|index| &messages[*index]).collect::<Vec<_>>()), expected);
+}
+
 #[test]
 fn an_unknown_release_gets_its_neighbours_and_the_way_out() {
     let (scratch, inputs) = (Scratch::new(), bookies_and(&capture("simple-2.7.4"), &["zookeeper"]));
