@@ -3,6 +3,8 @@
 #![allow(unsafe_code)]
 
 const CACHE_LINE: usize = 64;
+/// The most that is summed in one go.
+const PART_BYTES: usize = 2040;
 
 /// Asks for `length` bytes from item `index` on to be brought into the cache. They may lie outside `items`.
 #[inline(always)]
@@ -21,11 +23,23 @@ pub fn prefetch<T>(items: &[T], index: usize, length: usize) {
 #[inline]
 pub fn nested_crc32c(header: &[u8; 32], middle: &[u8; 6], tail: &[u8]) -> (u32, u32) {
     #[cfg(target_arch = "x86_64")]
-    if x86::SIZES.contains(&tail.len()) && is_x86_feature_detected!("sse4.2") && is_x86_feature_detected!("pclmulqdq") {
-        // SAFETY: The processor has just been found to have both.
+    if x86::can_sum(tail) {
+        // SAFETY: The processor has just been found to have the instructions.
         return unsafe { x86::nested_in_one_pass(header, middle, tail) };
     }
     nested_in_two_passes(header, middle, tail)
+}
+
+/// The same as the `crc32c` crate's.
+pub fn crc32c_append(sum: u32, bytes: &[u8]) -> u32 {
+    bytes.chunks(PART_BYTES).fold(sum, |sum, part| {
+        #[cfg(target_arch = "x86_64")]
+        if x86::can_sum(part) {
+            // SAFETY: The processor has just been found to have the instructions.
+            return unsafe { !x86::sums(part, [!sum])[0] };
+        }
+        crc32c::crc32c_append(sum, part)
+    })
 }
 
 fn nested_in_two_passes(header: &[u8; 32], middle: &[u8; 6], tail: &[u8]) -> (u32, u32) {
@@ -39,19 +53,17 @@ mod x86 {
     use std::arch::x86_64::{
         _mm_clmulepi64_si128, _mm_crc32_u16, _mm_crc32_u32, _mm_crc32_u64, _mm_cvtsi64_si128, _mm_cvtsi128_si64,
     };
-    use std::ops::Range;
 
+    use super::PART_BYTES;
     use crate::bytes::leading_mask;
 
     const STRIDE: usize = 3 * 8;
-    /// From there on the `crc32c` crate runs three parts side by side itself.
-    pub const SIZES: Range<usize> = 2 * STRIDE..2048;
     const POLYNOMIAL: u32 = 0x82f6_3b78;
 
     /// At `n`, the factor that moves a sum on by `n` bytes: x^(8n - 33), as multiplying and reducing add the other 33.
-    static FACTORS: [u32; SIZES.end] = {
+    static FACTORS: [u32; PART_BYTES + 1] = {
         let (mut factors, mut power, mut bits) = ([0; _], 1 << 31, 33);
-        while bits < 8 * SIZES.end {
+        while bits <= 8 * PART_BYTES {
             if bits % 8 == 0 {
                 factors[bits / 8] = power;
             }
@@ -60,30 +72,45 @@ mod x86 {
         factors
     };
 
+    #[inline]
+    pub fn can_sum(bytes: &[u8]) -> bool {
+        let has_instructions = is_x86_feature_detected!("sse4.2") && is_x86_feature_detected!("pclmulqdq");
+        has_instructions && (2 * STRIDE..=PART_BYTES).contains(&bytes.len())
+    }
+
     #[target_feature(enable = "sse4.2,pclmulqdq")]
-    pub fn nested_in_one_pass(header: &[u8; 32], middle: &[u8; 6], tail: &[u8]) -> (u32, u32) {
-        let add = |sum, word: &[u8; 8]| _mm_crc32_u64(sum, u64::from_le_bytes(*word));
+    pub fn nested_in_one_pass(header: &[u8; 32], &[a, b, c, d, e, f]: &[u8; 6], tail: &[u8]) -> (u32, u32) {
+        let words = header.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+        let before = words.fold(u32::MAX.into(), |sum, word| _mm_crc32_u64(sum, word)) as u32;
+        let before = _mm_crc32_u16(_mm_crc32_u32(before, u32::from_le_bytes([a, b, c, d])), u16::from_le_bytes([e, f]));
+        sums(tail, [before, u32::MAX]).map(|sum| !sum).into()
+    }
+
+    /// What each of the running sums `before` becomes after `bytes`.
+    #[inline]
+    #[target_feature(enable = "sse4.2,pclmulqdq")]
+    pub fn sums<const N: usize>(bytes: &[u8], mut before: [u32; N]) -> [u32; N] {
+        let word = |bytes: &[u8; 8]| u64::from_le_bytes(*bytes);
         let moved = |sum: u64, bytes: usize| {
-            let [sum, factor] = [sum, FACTORS[bytes].into()].map(|number| _mm_cvtsi64_si128(number as i64));
+            let (sum, factor) = (_mm_cvtsi64_si128(sum as i64), _mm_cvtsi64_si128(FACTORS[bytes].into()));
             _mm_cvtsi128_si64(_mm_clmulepi64_si128::<0>(sum, factor)) as u64
         };
 
-        // The bytes that fill no stride, padded with zeros to one, so that their number costs no branch.
-        let (odd, words) = (tail.len() % STRIDE, tail.len() / STRIDE);
-        let first = tail[..STRIDE].as_chunks().0.iter().zip(leading_mask::<STRIDE>(odd).as_chunks().0);
-        let first = first
-            .fold(0, |sum, (word, mask)| _mm_crc32_u64(sum, u64::from_le_bytes(*word) & u64::from_le_bytes(*mask)));
-
-        let part = |index: usize| &tail[odd..].as_chunks().0[index * words..][..words];
-        let strides = part(0).iter().zip(part(1)).zip(part(2));
-        let [a, b, c] = strides.fold([0; 3], |[a, b, c], ((x, y), z)| [add(a, x), add(b, y), add(c, z)]);
-        let parts = moved(first, tail.len() - STRIDE) ^ moved(a, 16 * words) ^ moved(b, 8 * words);
-        let after = |before: u32| !(_mm_crc32_u64(0, parts ^ moved(before.into(), tail.len())) ^ c) as u32;
-
-        let [m0, m1, m2, m3, m4, m5] = *middle;
-        let before = header.as_chunks().0.iter().fold(u32::MAX.into(), add) as u32;
-        let before = _mm_crc32_u32(before, u32::from_le_bytes([m0, m1, m2, m3]));
-        (after(_mm_crc32_u16(before, u16::from_le_bytes([m4, m5]))), after(u32::MAX))
+        // The bytes that fill no stride are padded with zeros to one, so that their number costs no branch.
+        let (odd, words, mut first) = (bytes.len() % STRIDE, bytes.len() / STRIDE, 0);
+        for (bytes, mask) in bytes[..STRIDE].as_chunks().0.iter().zip(leading_mask::<STRIDE>(odd).as_chunks().0) {
+            first = _mm_crc32_u64(first, word(bytes) & word(mask));
+        }
+        let third = |index: usize| &bytes[odd..].as_chunks().0[index * words..][..words];
+        let (mut a, mut b, mut c) = (0, 0, 0);
+        for ((x, y), z) in third(0).iter().zip(third(1)).zip(third(2)) {
+            (a, b, c) = (_mm_crc32_u64(a, word(x)), _mm_crc32_u64(b, word(y)), _mm_crc32_u64(c, word(z)));
+        }
+        let parts = moved(first, bytes.len() - STRIDE) ^ moved(a, 16 * words) ^ moved(b, 8 * words);
+        for sum in &mut before {
+            *sum = (_mm_crc32_u64(0, parts ^ moved((*sum).into(), bytes.len())) ^ c) as u32;
+        }
+        before
     }
 }
 
@@ -94,10 +121,11 @@ mod tests {
     #[test]
     fn one_pass_agrees_with_the_crc32c_crate_at_every_length() {
         let mut random = fastrand::Rng::with_seed(2);
-        for length in 0..2100 {
+        for length in (0..2100).chain([4080, 4100, 100_000]) {
             let (header, middle) = ([(); 32].map(|()| random.u8(..)), [(); 6].map(|()| random.u8(..)));
             let tail: Vec<_> = (0..length).map(|_| random.u8(..)).collect();
             assert_eq!(nested_crc32c(&header, &middle, &tail), nested_in_two_passes(&header, &middle, &tail));
+            assert_eq!(crc32c_append(length, &tail), crc32c::crc32c_append(length, &tail));
         }
     }
 }

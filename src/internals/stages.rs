@@ -44,7 +44,9 @@ impl Loaded {
 impl Events<'_> {
     pub fn fold(&self) -> usize {
         let mut fold = Fold::new(1);
-        self.1.chunks(1024).for_each(|page| fold.apply(&[&page.iter().copied().map(Keyed::from).collect::<Vec<_>>()]));
+        self.1.chunks(1024).for_each(|page| {
+            fold.apply(&[&page.iter().map(|event| Keyed::new(event.subject(), *event)).collect::<Vec<_>>()])
+        });
         fold.finish(&self.0.namespaces[0].name).live.len()
     }
 

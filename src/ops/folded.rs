@@ -17,7 +17,7 @@ use crate::policy::schema::SchemaId;
 use crate::progress::{Progress, Unit};
 use crate::pulsar::names;
 use crate::source::{Dataset, Inputs, Namespace, Needs, Page};
-use crate::state::{Fold, Keyed, State};
+use crate::state::{Counts, Fold, Keyed, State};
 
 /// Pages that each thread reads between two rounds of folding.
 const PAGES_PER_THREAD: usize = 8;
@@ -54,49 +54,22 @@ pub struct Folded<'a> {
 
 /// What reading showed beside the events themselves.
 #[derive(Default, Clone)]
-struct Seen {
+pub struct Seen {
     findings: Findings,
     writers: BTreeSet<SchemaId>,
     latest: Option<i64>,
 }
 
-/// One page, read. Events that the selection leaves out are marked as ignored.
-#[derive(Default, Clone)]
-pub struct PageEvents<'a> {
-    events: Vec<Keyed<'a>>,
-    seen: Seen,
-}
-
-impl<'a> PageEvents<'a> {
-    pub fn events(&self) -> impl Iterator<Item = &Event<'a>> {
-        self.events.iter().map(|keyed| &keyed.event)
-    }
-}
-
-/// A namespace whose pages are being folded.
-pub struct Folding<'a> {
-    source: &'a Namespace,
-    fold: Fold<'a>,
-    seen: Seen,
-}
-
-impl<'a> Folding<'a> {
-    pub fn new(source: &'a Namespace, shards: usize) -> Self {
-        Folding { source, fold: Fold::new(shards), seen: Seen { findings: source.findings.clone(), ..Seen::default() } }
+impl Seen {
+    /// Before any of its events is read.
+    pub fn of(namespace: &Namespace) -> Self {
+        Seen { findings: namespace.findings.clone(), ..Seen::default() }
     }
 
-    /// Takes the next pages of the current partition.
-    pub fn take(&mut self, pages: &[PageEvents<'a>]) {
-        self.fold.apply(&pages.iter().map(|page| &page.events[..]).collect::<Vec<_>>());
-        for PageEvents { seen, .. } in pages {
-            self.seen.findings.extend(seen.findings.clone());
-            self.seen.writers.extend(&seen.writers);
-            self.seen.latest = self.seen.latest.max(seen.latest);
-        }
-    }
-
-    pub fn end_partition(&mut self) {
-        self.fold.end_partition();
+    pub fn add(&mut self, page: &Seen) {
+        self.findings.extend(page.findings.clone());
+        self.writers.extend(&page.writers);
+        self.latest = self.latest.max(page.latest);
     }
 }
 
@@ -144,16 +117,10 @@ impl<'a> Folded<'a> {
         Folded { dataset, inputs, namespaces: Vec::new(), globs, depth }
     }
 
-    /// With the namespaces that the caller has folded itself. Of their states, only the counts can be relied on.
-    pub fn with(self, foldings: Vec<Folding<'a>>) -> Self {
-        Folded {
-            namespaces: foldings
-                .into_par_iter()
-                .with_max_len(1)
-                .map(|folding| self.finish(folding, Fold::into_counts))
-                .collect(),
-            ..self
-        }
+    /// With what the caller has seen and counted of each namespace itself. Their states hold only the counts.
+    pub fn with(self, counted: impl IntoIterator<Item = (Seen, Counts)>) -> Self {
+        let finish = |(source, (seen, counts))| self.finish(source, seen, State { counts, ..State::default() });
+        Folded { namespaces: self.dataset.namespaces.iter().zip(counted).map(finish).collect(), ..self }
     }
 
     /// Whether the selection by topic and time lets an event count.
@@ -207,15 +174,9 @@ impl<'a> Folded<'a> {
         findings
     }
 
-    pub fn read_page(
-        &self,
-        namespace: &'a Namespace,
-        page: Page<'a>,
-        PageEvents { events, seen }: &mut PageEvents<'a>,
-    ) {
-        let (mut faults, mut last_writer) = (Vec::new(), None);
-        events.clear();
-        *seen = Seen::default();
+    /// Visits a page's events. Those that the selection leaves out are marked as ignored.
+    pub fn read_page(&self, namespace: &'a Namespace, page: Page<'a>, mut visit: impl FnMut(Event<'a>)) -> Seen {
+        let (mut seen, mut faults, mut last_writer) = (Seen::default(), Vec::new(), None);
         self.dataset.read(
             namespace,
             page,
@@ -233,10 +194,11 @@ impl<'a> Folded<'a> {
                 {
                     return faults.push(fault);
                 }
-                events.push(Keyed::from(event));
+                visit(event);
             },
         );
         seen.findings.gaps.append(&mut faults);
+        seen
     }
 
     fn fold(
@@ -247,26 +209,32 @@ impl<'a> Folded<'a> {
         progress: &dyn Progress,
     ) -> FoldedNamespace<'a> {
         let batch_size = PAGES_PER_THREAD * rayon::current_num_threads();
-        let (mut folding, mut read) = (Folding::new(source, shards), vec![PageEvents::default(); batch_size]);
+        let (mut fold, mut seen) = (Fold::new(shards), Seen::of(source));
+        let mut buffers = vec![Vec::new(); batch_size];
+        let read = |(page, events): (&Page<'a>, &mut Vec<_>)| {
+            events.clear();
+            self.read_page(
+                source,
+                *page,
+                #[inline(always)]
+                |event| events.push(Keyed::new(event.subject(), event)),
+            )
+        };
         for pages in partitions {
             for batch in pages.chunks(batch_size) {
-                batch.par_iter().zip(&mut read).for_each(|(page, events)| self.read_page(source, *page, events));
-                folding.take(&read[..batch.len()]);
+                batch.par_iter().zip(&mut buffers).map(read).collect::<Vec<_>>().iter().for_each(|page| seen.add(page));
+                fold.apply(&buffers[..batch.len()].iter().map(Vec::as_slice).collect::<Vec<_>>());
                 progress.advance(batch.len() as u64);
             }
-            folding.end_partition();
+            fold.end_partition();
         }
-        self.finish(folding, Fold::finish)
+        self.finish(source, seen, fold.finish(&source.name))
     }
 
-    fn finish(
-        &self,
-        Folding { source, fold, seen }: Folding<'a>,
-        end: fn(Fold<'a>, &str) -> State<'a>,
-    ) -> FoldedNamespace<'a> {
+    fn finish(&self, source: &'a Namespace, seen: Seen, state: State<'a>) -> FoldedNamespace<'a> {
         let mut namespace = FoldedNamespace {
             source,
-            state: end(fold, &source.name),
+            state,
             findings: seen.findings,
             writers: seen.writers,
             recovered: Vec::new(),

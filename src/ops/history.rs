@@ -1,4 +1,4 @@
-//! Writes a history while its events are read for the first time, and folds them on the side.
+//! Writes a history while its events are read for the first time, and counts them on the side.
 //!
 //! Folding first and then reading every event again is the general way. This one holds only while nothing in the
 //! output depends on the final state, so it gives up as soon as something does.
@@ -9,14 +9,15 @@ use std::path::Path;
 
 use super::destination::Route;
 use super::error::Error;
-use super::folded::{Depth, Folded, Folding, PageEvents};
+use super::folded::{Depth, Folded, Seen};
 use crate::changelog::Verdict;
 use crate::parallel;
 use crate::policy::convert::{Tally, Worker};
-use crate::policy::event::Action;
+use crate::policy::event::{Action, Event};
 use crate::progress::{Progress, Unit};
 use crate::replay_file::{Block, Header, Mode, Writer};
 use crate::source::{Dataset, Inputs, Page};
+use crate::state::{Counts, Keyed, Shard};
 
 pub struct Written<'a> {
     pub folded: Folded<'a>,
@@ -24,14 +25,15 @@ pub struct Written<'a> {
     pub tally: Tally,
 }
 
-/// A page, and the indexes of its namespace and partition.
-type Task<'a> = (Page<'a>, (usize, usize));
+/// A page, and the index of its namespace.
+type Task<'a> = (Page<'a>, usize);
 
 #[derive(Default)]
-struct Buffer<'a> {
+struct Buffer {
     block: Block,
-    page: PageEvents<'a>,
-    place: (usize, usize),
+    actions: Vec<Keyed<Action>>,
+    seen: Seen,
+    namespace: usize,
 }
 
 /// `None` if the general way is needed, and then `file` may hold anything.
@@ -51,8 +53,11 @@ pub fn write_in_one_pass<'a>(
     }
     let mut tasks = Vec::<Task<'a>>::new();
     for (index, namespace) in dataset.namespaces.iter().enumerate() {
-        for (partition, pages) in dataset.pages(namespace).into_iter().enumerate() {
-            tasks.extend(pages.into_iter().map(|page| (page, (index, partition))));
+        let mut partitions = dataset.pages(namespace).into_iter().filter(|pages| !pages.is_empty());
+        tasks.extend(partitions.next().into_iter().flatten().map(|page| (page, index)));
+        // Between partitions, counting takes whole events.
+        if partitions.next().is_some() {
+            return Ok(None);
         }
     }
     progress.begin("converting", tasks.len() as u64, Unit::Pages);
@@ -62,27 +67,39 @@ pub fn write_in_one_pass<'a>(
         (Folded::empty(dataset, inputs, Depth::Heads), route.converter(&dataset.schemas, Mode::History));
     let (prefixes, keeps_scopes_apart) = (route.target.key_prefixes(), route.target.keeps_scopes_apart());
     // An error of `None` gives up.
-    let produce = |worker: &mut Worker<'_, '_>, &(page, place): &Task<'a>, buffer: &mut Buffer<'a>| {
-        folded.read_page(&dataset.namespaces[place.0], page, &mut buffer.page);
-        buffer.place = place;
-        buffer.block.clear();
+    let produce = |worker: &mut Worker<'_, '_>, &(page, namespace): &Task<'a>, buffer: &mut Buffer| {
+        let (Buffer { block, actions, .. }, mut holds) = (&mut *buffer, true);
+        block.clear();
+        actions.clear();
+        buffer.seen = folded.read_page(
+            &dataset.namespaces[namespace],
+            page,
+            #[inline(always)]
+            |event: Event<'_>| {
+                actions.push(Keyed::new(event.subject(), event.action));
+                if holds && event.action != Action::Ignored {
+                    let pushed = block
+                        .push(prefixes[usize::from(event.global)], &event, |out| worker.convert(&event, None, out));
+                    holds = pushed.is_ok() && (keeps_scopes_apart || !event.global);
+                }
+            },
+        );
+        buffer.namespace = namespace;
         progress.advance(1);
-        for event in buffer.page.events().filter(|event| event.action != Action::Ignored) {
-            let converted =
-                buffer.block.push(prefixes[usize::from(event.global)], event, |out| worker.convert(event, None, out));
-            converted.ok().filter(|()| keeps_scopes_apart || !event.global).ok_or(None)?;
-        }
-        Ok(())
+        holds.then_some(()).ok_or(None)
     };
     let mut writer = Writer::new(file, &header).map_err(failed)?;
-    let (mut foldings, mut place): (Vec<_>, _) =
-        (dataset.namespaces.iter().map(|namespace| Folding::new(namespace, 1)).collect(), (0, 0));
-    let consume = |buffer: &Buffer<'a>| {
-        if place != buffer.place {
-            foldings[place.0].end_partition();
-            place = buffer.place;
+    let mut counted: Vec<_> =
+        dataset.namespaces.iter().map(|namespace| (Seen::of(namespace), Counts::default())).collect();
+    // One namespace's table at a time.
+    let (mut shard, mut current) = (Shard::new(0, 1), 0);
+    let consume = |buffer: &Buffer| {
+        if current != buffer.namespace {
+            counted[current].1 = std::mem::replace(&mut shard, Shard::new(0, 1)).into_counts();
+            current = buffer.namespace;
         }
-        foldings[place.0].take(std::slice::from_ref(&buffer.page));
+        counted[current].0.add(&buffer.seen);
+        shard.apply(&buffer.actions);
         writer.append(&buffer.block).map_err(|source| Some(failed(source)))
     };
     let workers = match parallel::in_order(&tasks, || converter.worker(), produce, consume) {
@@ -90,7 +107,10 @@ pub fn write_in_one_pass<'a>(
         Err(error) => return error.map_or(Ok(None), Err),
     };
 
-    let folded = folded.with(foldings);
+    if let Some((_, counts)) = counted.get_mut(current) {
+        *counts = shard.into_counts();
+    }
+    let folded = folded.with(counted);
     if !folded.namespaces.iter().map(|namespace| namespace.findings.verdict()).eq(header.verdicts.into_values()) {
         return Ok(None);
     }

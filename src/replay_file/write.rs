@@ -52,9 +52,7 @@ impl Block {
             out.push(wire::NULL);
         }
         let origin = event.origin;
-        for number in [origin.ledger, origin.entry, origin.batch_index.into(), origin.publish_time] {
-            wire::put_long(out, number);
-        }
+        wire::put_longs(out, [origin.ledger, origin.entry, origin.batch_index.into(), origin.publish_time]);
         self.records += 1;
         Ok(())
     }
@@ -109,7 +107,7 @@ impl<W: Write + Seek> Writer<W> {
         wire::put_long(&mut framing, block.records as i64);
         wire::put_long(&mut framing, block.bytes.len() as i64);
         for part in [&framing[..], &block.bytes, &SYNC] {
-            self.checksum = crc32c::crc32c_append(self.checksum, part);
+            self.checksum = cpu::crc32c_append(self.checksum, part);
             self.out.write_all(part)?;
         }
         self.records += block.records;

@@ -2,44 +2,12 @@
 
 use rayon::prelude::*;
 
-use super::table::{Key, Table};
+use super::shard::{Counts, Keyed, Shard};
+use super::table::Key;
 use crate::cpu;
 use crate::policy::event::{Action, Event};
 
-const PREFETCH_EVENTS: usize = 32;
-
-/// What became of the events that were read.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
-#[non_exhaustive]
-pub struct Counts {
-    /// All of them: the sum of the other four.
-    pub events: u64,
-    /// The last update of a topic and scope.
-    pub live: u64,
-    /// Updates that a later event replaced or deleted.
-    pub superseded: u64,
-    /// Tombstones and DELETE events.
-    pub deleted: u64,
-    /// Events that brokers skip, and those that the selection leaves out.
-    pub ignored: u64,
-}
-
-impl Counts {
-    fn with_live(self, live: usize) -> Self {
-        let live = live as u64;
-        Counts { live, superseded: self.events - live - self.deleted - self.ignored, ..self }
-    }
-}
-
-impl std::ops::AddAssign for Counts {
-    fn add_assign(&mut self, other: Counts) {
-        self.events += other.events;
-        self.live += other.live;
-        self.superseded += other.superseded;
-        self.deleted += other.deleted;
-        self.ignored += other.ignored;
-    }
-}
+const PREFETCH_EVENTS: usize = 16;
 
 #[derive(Debug, Default)]
 pub struct State<'a> {
@@ -70,83 +38,29 @@ impl<'a> State<'a> {
     }
 }
 
-/// An event with a 128-bit hash of its topic and scope, which stands in for them: comparing the names themselves
-/// would go back to the mapped file for every event.
-#[derive(Clone, Copy)]
-pub struct Keyed<'a> {
-    key: Key,
-    pub event: Event<'a>,
-}
-
-impl<'a> From<Event<'a>> for Keyed<'a> {
-    #[inline(always)]
-    fn from(event: Event<'a>) -> Self {
-        let hash = xxhash_rust::xxh3::xxh3_128(event.topic);
-        Keyed { key: Key(hash as u64, (hash >> 64) as u64 ^ u64::from(event.global)), event }
-    }
-}
-
-/// The topics whose keys fall to one thread.
-#[derive(Default)]
-struct Shard<'a> {
-    table: Table<Event<'a>>,
-    counts: Counts,
-}
-
-impl<'a> Shard<'a> {
-    #[inline(always)]
-    fn apply(&mut self, &Keyed { key, ref event }: &Keyed<'a>) {
-        self.counts.events += 1;
-        match event.action {
-            Action::Ignored => return self.counts.ignored += 1,
-            Action::Delete => self.counts.deleted += 1,
-            Action::Update | Action::Insert => {}
-        }
-        match self.table.find_or_insert(key, event) {
-            Some(last) if event.action == Action::Insert && last.action != Action::Delete => self.counts.ignored += 1,
-            Some(last) => *last = *event,
-            None => {}
-        }
-    }
-}
-
 /// The fold of one namespace.
 pub struct Fold<'a> {
-    shards: Vec<Shard<'a>>,
+    shards: Vec<Shard<Event<'a>>>,
     /// The last events of the partitions before this one.
     earlier: Vec<(Key, Event<'a>)>,
     counts: Counts,
-    /// That had events.
-    partitions: usize,
 }
 
 impl<'a> Fold<'a> {
     /// `shards` threads can share the work of [`Fold::apply`].
     pub fn new(shards: usize) -> Self {
-        let shards = std::iter::repeat_with(Shard::default).take(shards.max(1)).collect();
-        Fold { shards, earlier: Vec::new(), counts: Counts::default(), partitions: 0 }
+        let shards = empty_shards(shards.max(1));
+        Fold { shards, earlier: Vec::new(), counts: Counts::default() }
     }
 
     /// Takes the next pages of the current partition, in log order.
-    pub fn apply(&mut self, pages: &[&[Keyed<'a>]]) {
-        let count = self.shards.len() as u64;
-        self.shards.par_iter_mut().enumerate().for_each(|(index, shard)| {
-            let is_mine = |keyed: &&Keyed<'_>| ((keyed.key.1 >> 32) * count) >> 32 == index as u64;
-            for page in pages {
-                for (at, keyed) in page.iter().enumerate() {
-                    if let Some((soon, later)) = page.get(at + PREFETCH_EVENTS / 2).zip(page.get(at + PREFETCH_EVENTS))
-                    {
-                        shard.table.prefetch(soon.key, later.key);
-                    }
-                    Some(keyed).filter(is_mine).into_iter().for_each(|keyed| shard.apply(keyed));
-                }
-            }
-        });
+    pub fn apply(&mut self, pages: &[&[Keyed<Event<'a>>]]) {
+        self.shards.par_iter_mut().for_each(|shard| pages.iter().for_each(|page| shard.apply(page)));
     }
 
     pub fn end_partition(&mut self) {
-        self.partitions += usize::from(self.shards.iter().any(|shard| shard.counts.events > 0));
-        for Shard { table, counts } in self.shards.iter_mut().map(std::mem::take) {
+        let empty = empty_shards(self.shards.len());
+        for Shard { table, counts, .. } in std::mem::replace(&mut self.shards, empty) {
             let mut last = table.into_items();
             self.counts += counts;
             if last.len() > self.earlier.len() {
@@ -156,21 +70,11 @@ impl<'a> Fold<'a> {
         }
     }
 
-    /// What became of the events, for a caller that needs no state. Only partitions make that take a sort.
-    pub fn into_counts(mut self, namespace: &str) -> State<'a> {
-        self.end_partition();
-        if self.partitions > 1 {
-            return self.finish(namespace);
-        }
-        let live = self.earlier.iter().filter(|(_, event)| event.action != Action::Delete).count();
-        State { counts: self.counts.with_live(live), ..State::default() }
-    }
-
     /// Every topic must be in `namespace`.
     pub fn finish(mut self, namespace: &str) -> State<'a> {
         self.end_partition();
         let (events, mut state) = (self.earlier, State { counts: self.counts, ..State::default() });
-        let event = |place: &Place| &events[place.1 as u32 as usize].1;
+        let event = |place: &Place| &events[place.index()].1;
         let mut order = Vec::with_capacity(events.len());
         for (index, (_, own)) in events.iter().enumerate() {
             events.get(index + PREFETCH_EVENTS).into_iter().for_each(|(_, later)| cpu::prefetch(later.topic, 0, 128));
@@ -185,7 +89,7 @@ impl<'a> Fold<'a> {
         state.live.reserve_exact(events.len());
         let mut upcoming = order.iter().skip(PREFETCH_EVENTS);
         for same in order.chunk_by(|a, b| a.ties_with(b) && event(a).subject() == event(b).subject()) {
-            upcoming.next().into_iter().for_each(|later| cpu::prefetch(&events, later.1 as u32 as usize, 128));
+            upcoming.next().into_iter().for_each(|later| cpu::prefetch(&events, later.index(), 128));
             state.unordered += u64::from(same.len() > 1);
             let last = same.iter().map(event).max_by_key(|event| (event.origin.publish_time, event.origin));
             if last.is_some_and(|last| last.action == Action::Delete) { &mut state.deletions } else { &mut state.live }
@@ -193,6 +97,10 @@ impl<'a> Fold<'a> {
         }
         State { counts: state.counts.with_live(state.live.len()), ..state }
     }
+}
+
+fn empty_shards<'a>(count: usize) -> Vec<Shard<Event<'a>>> {
+    (0..count).map(|index| Shard::new(index, count)).collect()
 }
 
 /// The first letter of a topic's domain and the start of its local name, which order nearly all topics of one
@@ -211,6 +119,10 @@ impl Place {
         key[0][0] = domain;
         key.as_flattened_mut()[1..=size].copy_from_slice(&local[..size]);
         Place(u128::from_be_bytes(key[0]), u128::from_be_bytes(key[1]) | u128::from(index))
+    }
+
+    fn index(&self) -> usize {
+        self.1 as u32 as usize
     }
 
     fn ties_with(&self, other: &Place) -> bool {
@@ -269,13 +181,14 @@ mod tests {
             }
             counts.live = model.len() as u64;
 
-            let mut folds = [Fold::new(round % 4), Fold::new(1)];
-            for batch in events.chunks(20) {
-                let keyed: Vec<_> = batch.iter().map(|event| Keyed::from(*event)).collect();
-                folds.iter_mut().for_each(|fold| fold.apply(&keyed.chunks(7).collect::<Vec<_>>()));
+            let (mut fold, mut counting) = (Fold::new(round % 4), Shard::new(0, 1));
+            for batch in events.chunks(40) {
+                let keyed: Vec<_> = batch.iter().map(|event| Keyed::new(event.subject(), *event)).collect();
+                fold.apply(&keyed.chunks(7).collect::<Vec<_>>());
+                counting
+                    .apply(&batch.iter().map(|event| Keyed::new(event.subject(), event.action)).collect::<Vec<_>>());
             }
-            let [fold, counting] = folds;
-            assert_eq!(counting.into_counts("t/n").counts, counts);
+            assert_eq!(counting.into_counts(), counts);
             let state = fold.finish("t/n");
             assert_eq!(
                 state.live.iter().map(|event| (event.subject(), event.origin)).collect::<Vec<_>>(),
@@ -291,10 +204,11 @@ mod tests {
         for entries in [[3, 8], [8, 3]] {
             let mut fold = Fold::new(1);
             for entry in entries {
-                fold.apply(&[&[event(TOPICS[0], false, Action::Update, entry).into()]]);
+                let event = event(TOPICS[0], false, Action::Update, entry);
+                fold.apply(&[&[Keyed::new(event.subject(), event)]]);
                 fold.end_partition();
             }
-            let state = fold.into_counts("t/n");
+            let state = fold.finish("t/n");
             assert_eq!(
                 (state.live.len(), state.live[0].origin.entry, state.unordered, state.counts.superseded),
                 (1, 3, 1, 1)

@@ -2,7 +2,9 @@
 
 mod compare;
 mod fold;
+mod shard;
 mod table;
 
 pub use compare::{Comparison, Relation, compare};
-pub use fold::{Counts, Fold, Keyed, State};
+pub use fold::{Fold, State};
+pub use shard::{Counts, Keyed, Shard};

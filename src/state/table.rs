@@ -31,7 +31,7 @@ impl<T: Copy> Table<T> {
     #[inline(always)]
     pub fn prefetch(&self, soon: Key, later: Key) {
         cpu::prefetch(&self.slots, self.home(later), 1);
-        cpu::prefetch(&self.items, (self.slots[self.home(soon)] as usize).min(self.items.len()), 128);
+        cpu::prefetch(&self.items, (self.slots[self.home(soon)] as usize).min(self.items.len()), size_of::<(Key, T)>());
     }
 
     /// The item under `key`. If there is none, `new` becomes it, and the answer is `None`.
