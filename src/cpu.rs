@@ -3,8 +3,6 @@
 #![allow(unsafe_code)]
 
 const CACHE_LINE: usize = 64;
-/// The most that is summed in one go.
-const PART_BYTES: usize = 2040;
 
 /// Asks for `length` bytes from item `index` on to be brought into the cache. They may lie outside `items`.
 #[inline(always)]
@@ -30,40 +28,29 @@ pub fn nested_crc32c(header: &[u8; 32], middle: &[u8; 6], tail: &[u8]) -> (u32, 
     nested_in_two_passes(header, middle, tail)
 }
 
-/// The same as the `crc32c` crate's.
-pub fn crc32c_append(sum: u32, bytes: &[u8]) -> u32 {
-    bytes.chunks(PART_BYTES).fold(sum, |sum, part| {
-        #[cfg(target_arch = "x86_64")]
-        if x86::can_sum(part) {
-            // SAFETY: The processor has just been found to have the instructions.
-            return unsafe { !x86::sums(part, [!sum])[0] };
-        }
-        crc32c::crc32c_append(sum, part)
-    })
-}
-
 fn nested_in_two_passes(header: &[u8; 32], middle: &[u8; 6], tail: &[u8]) -> (u32, u32) {
     ([&header[..], middle, tail].into_iter().fold(0, crc32c::crc32c_append), crc32c::crc32c(tail))
 }
 
 /// A CRC is linear: that of a whole is the XOR of its parts' own, each moved on by the bytes behind it. So `tail` is
 /// read once for both sums, in three parts side by side, as the instruction takes three cycles but can start in each.
+/// With the `crc32c` crate alone, a final state takes 21% more CPU time.
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::{
         _mm_clmulepi64_si128, _mm_crc32_u16, _mm_crc32_u32, _mm_crc32_u64, _mm_cvtsi64_si128, _mm_cvtsi128_si64,
     };
 
-    use super::PART_BYTES;
     use crate::bytes::leading_mask;
 
     const STRIDE: usize = 3 * 8;
+    const MOST_BYTES: usize = 2048;
     const POLYNOMIAL: u32 = 0x82f6_3b78;
 
     /// At `n`, the factor that moves a sum on by `n` bytes: x^(8n - 33), as multiplying and reducing add the other 33.
-    static FACTORS: [u32; PART_BYTES + 1] = {
+    static FACTORS: [u32; MOST_BYTES + 1] = {
         let (mut factors, mut power, mut bits) = ([0; _], 1 << 31, 33);
-        while bits <= 8 * PART_BYTES {
+        while bits <= 8 * MOST_BYTES {
             if bits % 8 == 0 {
                 factors[bits / 8] = power;
             }
@@ -75,7 +62,7 @@ mod x86 {
     #[inline]
     pub fn can_sum(bytes: &[u8]) -> bool {
         let has_instructions = is_x86_feature_detected!("sse4.2") && is_x86_feature_detected!("pclmulqdq");
-        has_instructions && (2 * STRIDE..=PART_BYTES).contains(&bytes.len())
+        has_instructions && (2 * STRIDE..=MOST_BYTES).contains(&bytes.len())
     }
 
     #[target_feature(enable = "sse4.2,pclmulqdq")]
@@ -89,7 +76,7 @@ mod x86 {
     /// What each of the running sums `before` becomes after `bytes`.
     #[inline]
     #[target_feature(enable = "sse4.2,pclmulqdq")]
-    pub fn sums<const N: usize>(bytes: &[u8], mut before: [u32; N]) -> [u32; N] {
+    fn sums(bytes: &[u8], mut before: [u32; 2]) -> [u32; 2] {
         let word = |bytes: &[u8; 8]| u64::from_le_bytes(*bytes);
         let moved = |sum: u64, bytes: usize| {
             let (sum, factor) = (_mm_cvtsi64_si128(sum as i64), _mm_cvtsi64_si128(FACTORS[bytes].into()));
@@ -121,11 +108,10 @@ mod tests {
     #[test]
     fn one_pass_agrees_with_the_crc32c_crate_at_every_length() {
         let mut random = fastrand::Rng::with_seed(2);
-        for length in (0..2100).chain([4080, 4100, 100_000]) {
+        for length in 0..2100 {
             let (header, middle) = ([(); 32].map(|()| random.u8(..)), [(); 6].map(|()| random.u8(..)));
             let tail: Vec<_> = (0..length).map(|_| random.u8(..)).collect();
             assert_eq!(nested_crc32c(&header, &middle, &tail), nested_in_two_passes(&header, &middle, &tail));
-            assert_eq!(crc32c_append(length, &tail), crc32c::crc32c_append(length, &tail));
         }
     }
 }

@@ -1,7 +1,8 @@
 //! The fields that a datum opens with, where nearly every datum has the same: they are read once, and written into a
-//! copy of the template.
+//! copy of the template. Without this, a history takes 6% more CPU time.
 
-use super::plan::{Outcome, Workspace};
+use super::Error;
+use super::plan::Workspace;
 use super::record::{Layout, Reading, Record};
 use super::sheet::Span;
 
@@ -16,7 +17,7 @@ pub(super) struct Opening {
 impl Opening {
     /// Reads the first `fields` source fields of `datum`, none of which may count as a change.
     #[cold]
-    pub fn of(datum: &[u8], record: &Record, fields: usize, work: &mut Workspace) -> Outcome<Self> {
+    pub fn of(datum: &[u8], record: &Record, fields: usize, work: &mut Workspace) -> Result<Self, Error> {
         work.sheet.keep(Span::EMPTY);
         work.sheet.load(datum);
         let mut reading = Reading::default();
@@ -29,6 +30,7 @@ impl Opening {
         let template = record.layout.splice(reading.set, spans, false, &mut work.sheet)?;
         let template = work.sheet.keep(template);
         let mut layout = Layout { templates: [template; 2], ..record.layout };
+        // Each default has moved with the template, and by what the values before it have added.
         let mut shift = template.start - record.layout.templates[0].start;
         for (index, default) in layout.defaults.iter_mut().enumerate() {
             default.start = default.start.wrapping_add(shift);

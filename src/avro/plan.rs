@@ -5,7 +5,6 @@ use super::opening::Opening;
 use super::record::Pieces;
 use super::sheet::{Sheet, Span};
 use super::step::Step;
-use super::wire::Fault;
 
 /// Something that a plan does to a datum beyond reordering it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,16 +42,6 @@ pub struct Workspace {
     opening: Option<Box<Opening>>,
 }
 
-/// Boxed, so that a step's result fits two registers.
-pub(super) type Outcome<T> = Result<T, Box<Error>>;
-
-impl From<Fault> for Box<Error> {
-    #[cold]
-    fn from(fault: Fault) -> Self {
-        Error::Invalid(fault).into()
-    }
-}
-
 impl Workspace {
     /// Parallel to [`Plan::changes`].
     pub fn counts(&self) -> &[u64] {
@@ -82,14 +71,14 @@ impl Plan {
         let written = self.rewrite(datum, work);
         // Whatever else went wrong, it may have come from reading past the end.
         work.sheet.rest()?;
-        let written = written.map_err(|error| *error)?;
+        let written = written?;
         work.sheet.expect_end()?;
         out.extend_from_slice(work.sheet.get(written));
         Ok(work.lost)
     }
 
     #[inline(always)]
-    fn rewrite(&self, datum: &[u8], work: &mut Workspace) -> Outcome<Span> {
+    fn rewrite(&self, datum: &[u8], work: &mut Workspace) -> Result<Span, Error> {
         let Step::Record(record) = &self.root else {
             work.sheet.load(datum);
             return self.root.run(false, work);

@@ -15,7 +15,6 @@ struct Op {
 }
 
 #[derive(Debug)]
-#[repr(u8)]
 enum Read {
     /// Notes a string's bytes, without checking them.
     Text,

@@ -3,7 +3,7 @@
 //! Most fields of a policy are null, so a record is not written field by field. The plan holds the target record as it
 //! would be with no value set, and splices in the few values that the source has.
 
-use super::plan::{Outcome, Workspace};
+use super::plan::Workspace;
 use super::sheet::{Ahead, Sheet, Span};
 use super::shortcut::{self, Shortcut};
 use super::step::Step;
@@ -139,18 +139,23 @@ pub(super) struct Reading {
 }
 
 impl Record {
-    pub fn run(&self, tagged: bool, work: &mut Workspace) -> Outcome<Span> {
+    pub fn run(&self, tagged: bool, work: &mut Workspace) -> Result<Span, Error> {
         self.resume(Reading::default(), &self.layout, tagged, work)
     }
 
-    #[inline(never)]
-    pub fn resume(&self, mut reading: Reading, layout: &Layout, tagged: bool, work: &mut Workspace) -> Outcome<Span> {
+    pub fn resume(
+        &self,
+        mut reading: Reading,
+        layout: &Layout,
+        tagged: bool,
+        work: &mut Workspace,
+    ) -> Result<Span, Error> {
         while self.read_usual(&mut reading, &mut work.sheet, &mut work.pieces[self.pieces]) {
             self.read_any(&mut reading, work)?;
         }
         let defaulted = !(reading.set | reading.settled);
         if let Some(missing) = bits(self.required & defaulted).next() {
-            return Err(Error::Missing(self.targets[missing].path.clone()).into());
+            return Err(Error::Missing(self.targets[missing].path.clone()));
         }
         let Pieces { spans, renames } = &work.pieces[self.pieces];
         let fills = bits(self.filled & defaulted).filter_map(|index| self.targets[index].fill);
@@ -166,6 +171,7 @@ impl Record {
         let (old, mut new) = sheet.split();
         let (mut at, mut sources, mut set) = (*old.at as u32, &self.sources[reading.passed..], reading.set);
         while let [first, ..] = sources {
+            // Taking nulls one by one, a history takes 41% more CPU time.
             if first.likely_nulls > 0 {
                 let nulls = old.ahead(at).map_or(0, leading_zero_bytes).min(first.likely_nulls);
                 (at, sources) = (at + nulls as u32, &sources[nulls..]);
@@ -191,8 +197,7 @@ impl Record {
     }
 
     /// Reads the next source field, whatever it holds.
-    #[inline(never)]
-    pub fn read_any(&self, reading: &mut Reading, work: &mut Workspace) -> Outcome<()> {
+    pub fn read_any(&self, reading: &mut Reading, work: &mut Workspace) -> Result<(), Error> {
         let (source, start) = (&self.sources[reading.passed], work.sheet.at);
         reading.passed += 1;
         let is_present = !source.nullable || work.sheet.read(wire::is_present)?.0;

@@ -8,7 +8,6 @@ use apache_avro::schema::{Name, ResolvedSchema};
 use crate::limits;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[repr(u8)]
 pub enum Type {
     Boolean,
     Int,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::plan::{Outcome, Workspace};
+use super::plan::Workspace;
 use super::record::Record;
 use super::sheet::Span;
 use super::{Error, Type, wire};
@@ -27,18 +27,10 @@ pub(super) enum Step {
 
 impl Step {
     /// Reads the next value. Gives its new bytes, which start with a union's tag if `tagged`.
-    #[inline]
-    pub fn run(&self, tagged: bool, work: &mut Workspace) -> Outcome<Span> {
-        match self {
-            Step::Record(record) => record.run(tagged, work),
-            _ => self.run_any(tagged, work),
-        }
-    }
-
-    #[inline(never)]
-    fn run_any(&self, tagged: bool, work: &mut Workspace) -> Outcome<Span> {
+    pub fn run(&self, tagged: bool, work: &mut Workspace) -> Result<Span, Error> {
         let (mark, sheet) = (work.sheet.top, &mut work.sheet);
-        if tagged {
+        // A record has the tag in its template.
+        if tagged && !matches!(self, Step::Record(_)) {
             sheet.put(&[wire::PRESENT]);
         }
         match self {
@@ -49,7 +41,7 @@ impl Step {
             }
             Step::Symbols(symbols) => match &symbols[sheet.read(|reader| wire::symbol(reader, symbols.len()))?.0] {
                 Ok(index) => sheet.put_long(*index),
-                Err(name) => return Err(Error::NoSuchSymbol(name.clone()).into()),
+                Err(name) => return Err(Error::NoSuchSymbol(name.clone())),
             },
             Step::Text(rewrite) => {
                 let new = |text: &str| rewrite(text).unwrap_or_else(|| text.to_owned());
@@ -64,7 +56,7 @@ impl Step {
     }
 
     /// Leaves the new value, and nothing else, behind what was written before.
-    fn append(&self, work: &mut Workspace) -> Outcome<()> {
+    fn append(&self, work: &mut Workspace) -> Result<(), Error> {
         let mark = work.sheet.top;
         let value = self.run(false, work)?;
         work.sheet.top = mark;
@@ -74,7 +66,7 @@ impl Step {
 }
 
 /// Says whether the entry was kept.
-fn map_entry(values: &Step, dropped: Option<&(String, usize)>, work: &mut Workspace) -> Outcome<bool> {
+fn map_entry(values: &Step, dropped: Option<&(String, usize)>, work: &mut Workspace) -> Result<bool, Error> {
     let (mark, sheet) = (work.sheet.top, &mut work.sheet);
     let ((), key) = sheet.read(|reader| wire::skip(reader, &Type::String))?;
     let text = wire::bytes(&mut Reader(sheet.get(key)))?;
@@ -90,7 +82,7 @@ fn map_entry(values: &Step, dropped: Option<&(String, usize)>, work: &mut Worksp
 }
 
 /// Writes the items that `item` keeps as one block, whose count is known only after them.
-fn collection(work: &mut Workspace, mut item: impl FnMut(&mut Workspace) -> Outcome<bool>) -> Outcome<()> {
+fn collection(work: &mut Workspace, mut item: impl FnMut(&mut Workspace) -> Result<bool, Error>) -> Result<(), Error> {
     let (mark, mut seen, mut kept) = (work.sheet.top, 0, 0);
     let first = mark + wire::LONG_BYTES;
     work.sheet.put(&[0; wire::LONG_BYTES]);

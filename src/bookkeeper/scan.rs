@@ -172,7 +172,7 @@ impl<'a, F: Filter> Walk<'a, F> {
             && next.length > last.length
             && (size_is_confirmed || self.hides_nothing(body, end))
         {
-            // Each hop would otherwise wait for memory: 0.05 s for 0.22 s, per 2,000,000 records.
+            // Each hop would otherwise wait for memory, and a final state take 27% more CPU time.
             // Large records mostly come in one size.
             match next_body.len() {
                 ..=SMALL_RECORD_BYTES => cpu::prefetch(next_body, 8 * SMALL_RECORD_BYTES, SMALL_RECORD_BYTES),

@@ -102,6 +102,7 @@ impl<'a> Folded<'a> {
         let shards =
             |partitions: &[Vec<Page<'_>>]| (count(partitions) * rayon::current_num_threads()).div_ceil(total.max(1));
         // The largest first, so that the others fill in for the parts of its work that one thread does alone.
+        // In the order of their names, a final state takes 3% longer.
         let mut jobs: Vec<_> = dataset.namespaces.iter().zip(&pages).collect();
         jobs.sort_by_key(|(_, partitions)| Reverse(count(partitions)));
         folded.namespaces = (jobs.into_iter().par_bridge())

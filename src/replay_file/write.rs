@@ -7,7 +7,6 @@ use super::{
     VERDICTS_KEY, checksum,
 };
 use crate::avro::wire;
-use crate::cpu;
 use crate::policy::event::Event;
 
 const SCHEMA_BEFORE_EVENT: &str = r#"{"type":"record","name":"ReplayRecord","namespace":"ledgerlift","fields":[{"name":"key","type":"string"},{"name":"event","type":["null","#;
@@ -39,7 +38,6 @@ impl Block {
         payload: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
     ) -> Result<(), E> {
         let out = &mut self.bytes;
-        cpu::prefetch(out, out.len() + 512, 192);
         wire::put_long(out, (prefix.len() + event.topic.len()) as i64);
         if !prefix.is_empty() {
             out.extend_from_slice(prefix.as_bytes());
@@ -107,7 +105,7 @@ impl<W: Write + Seek> Writer<W> {
         wire::put_long(&mut framing, block.records as i64);
         wire::put_long(&mut framing, block.bytes.len() as i64);
         for part in [&framing[..], &block.bytes, &SYNC] {
-            self.checksum = cpu::crc32c_append(self.checksum, part);
+            self.checksum = crc32c::crc32c_append(self.checksum, part);
             self.out.write_all(part)?;
         }
         self.records += block.records;

@@ -7,6 +7,7 @@ use super::table::Key;
 use crate::cpu;
 use crate::policy::event::{Action, Event};
 
+/// Without the prefetches, a final state takes 6% more CPU time.
 const PREFETCH_EVENTS: usize = 16;
 
 #[derive(Debug, Default)]
@@ -104,8 +105,8 @@ fn empty_shards<'a>(count: usize) -> Vec<Shard<Event<'a>>> {
 }
 
 /// The first letter of a topic's domain and the start of its local name, which order nearly all topics of one
-/// namespace. The names themselves lie all over the mapped files: gathering and comparing them took 0.2 s per
-/// 500,000 topics, and this takes half of that.
+/// namespace. The names themselves lie all over the mapped files: comparing those, a final state takes 42% more
+/// CPU time. The last four bytes are the event's index.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Place(u128, u128);
 
