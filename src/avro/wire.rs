@@ -161,16 +161,11 @@ pub fn encode_long(value: i64, out: &mut [u8]) -> usize {
 }
 
 #[inline(always)]
-pub fn put_longs<const N: usize>(out: &mut Vec<u8>, values: [i64; N]) {
-    let start = out.len();
-    out.extend_from_slice([[0; LONG_BYTES]; N].as_flattened());
-    let end = values.into_iter().fold(start, |at, value| at + encode_long(value, &mut out[at..at + LONG_BYTES]));
-    out.truncate(end);
-}
-
-#[inline(always)]
 pub fn put_long(out: &mut Vec<u8>, value: i64) {
-    put_longs(out, [value]);
+    let start = out.len();
+    out.extend_from_slice(&[0; LONG_BYTES]);
+    let size = encode_long(value, &mut out[start..]);
+    out.truncate(start + size);
 }
 
 #[inline]

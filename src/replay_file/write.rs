@@ -50,7 +50,9 @@ impl Block {
             out.push(wire::NULL);
         }
         let origin = event.origin;
-        wire::put_longs(out, [origin.ledger, origin.entry, origin.batch_index.into(), origin.publish_time]);
+        for number in [origin.ledger, origin.entry, origin.batch_index.into(), origin.publish_time] {
+            wire::put_long(out, number);
+        }
         self.records += 1;
         Ok(())
     }
