@@ -1,8 +1,7 @@
 //! The fields that a datum opens with, where nearly every datum has the same: they are read once, and written into a
 //! copy of the template. Without this, a history takes 6% more CPU time.
 
-use super::Error;
-use super::plan::Workspace;
+use super::plan::{Outcome, Workspace};
 use super::record::{Layout, Reading, Record};
 use super::sheet::Span;
 
@@ -17,7 +16,7 @@ pub(super) struct Opening {
 impl Opening {
     /// Reads the first `fields` source fields of `datum`, none of which may count as a change.
     #[cold]
-    pub fn of(datum: &[u8], record: &Record, fields: usize, work: &mut Workspace) -> Result<Self, Error> {
+    pub fn of(datum: &[u8], record: &Record, fields: usize, work: &mut Workspace) -> Outcome<Self> {
         work.sheet.keep(Span::EMPTY);
         work.sheet.load(datum);
         let mut reading = Reading::default();

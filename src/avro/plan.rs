@@ -5,6 +5,7 @@ use super::opening::Opening;
 use super::record::Pieces;
 use super::sheet::{Sheet, Span};
 use super::step::Step;
+use super::wire::Fault;
 
 /// Something that a plan does to a datum beyond reordering it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +43,17 @@ pub struct Workspace {
     opening: Option<Box<Opening>>,
 }
 
+/// Boxed, so that a step's result fits two registers. Without this, `Step::run_any` and the `inline(never)` on the
+/// general ways, a history takes 1.5% more CPU time.
+pub(super) type Outcome<T> = Result<T, Box<Error>>;
+
+impl From<Fault> for Box<Error> {
+    #[cold]
+    fn from(fault: Fault) -> Self {
+        Error::Invalid(fault).into()
+    }
+}
+
 impl Workspace {
     /// Parallel to [`Plan::changes`].
     pub fn counts(&self) -> &[u64] {
@@ -71,14 +83,14 @@ impl Plan {
         let written = self.rewrite(datum, work);
         // Whatever else went wrong, it may have come from reading past the end.
         work.sheet.rest()?;
-        let written = written?;
+        let written = written.map_err(|error| *error)?;
         work.sheet.expect_end()?;
         out.extend_from_slice(work.sheet.get(written));
         Ok(work.lost)
     }
 
     #[inline(always)]
-    fn rewrite(&self, datum: &[u8], work: &mut Workspace) -> Result<Span, Error> {
+    fn rewrite(&self, datum: &[u8], work: &mut Workspace) -> Outcome<Span> {
         let Step::Record(record) = &self.root else {
             work.sheet.load(datum);
             return self.root.run(false, work);

@@ -3,7 +3,7 @@
 //! Most fields of a policy are null, so a record is not written field by field. The plan holds the target record as it
 //! would be with no value set, and splices in the few values that the source has.
 
-use super::plan::Workspace;
+use super::plan::{Outcome, Workspace};
 use super::sheet::{Ahead, Sheet, Span};
 use super::shortcut::{self, Shortcut};
 use super::step::Step;
@@ -139,23 +139,18 @@ pub(super) struct Reading {
 }
 
 impl Record {
-    pub fn run(&self, tagged: bool, work: &mut Workspace) -> Result<Span, Error> {
+    pub fn run(&self, tagged: bool, work: &mut Workspace) -> Outcome<Span> {
         self.resume(Reading::default(), &self.layout, tagged, work)
     }
 
-    pub fn resume(
-        &self,
-        mut reading: Reading,
-        layout: &Layout,
-        tagged: bool,
-        work: &mut Workspace,
-    ) -> Result<Span, Error> {
+    #[inline(never)]
+    pub fn resume(&self, mut reading: Reading, layout: &Layout, tagged: bool, work: &mut Workspace) -> Outcome<Span> {
         while self.read_usual(&mut reading, &mut work.sheet, &mut work.pieces[self.pieces]) {
             self.read_any(&mut reading, work)?;
         }
         let defaulted = !(reading.set | reading.settled);
         if let Some(missing) = bits(self.required & defaulted).next() {
-            return Err(Error::Missing(self.targets[missing].path.clone()));
+            return Err(Error::Missing(self.targets[missing].path.clone()).into());
         }
         let Pieces { spans, renames } = &work.pieces[self.pieces];
         let fills = bits(self.filled & defaulted).filter_map(|index| self.targets[index].fill);
@@ -197,7 +192,8 @@ impl Record {
     }
 
     /// Reads the next source field, whatever it holds.
-    pub fn read_any(&self, reading: &mut Reading, work: &mut Workspace) -> Result<(), Error> {
+    #[inline(never)]
+    pub fn read_any(&self, reading: &mut Reading, work: &mut Workspace) -> Outcome<()> {
         let (source, start) = (&self.sources[reading.passed], work.sheet.at);
         reading.passed += 1;
         let is_present = !source.nullable || work.sheet.read(wire::is_present)?.0;

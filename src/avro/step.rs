@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::plan::Workspace;
+use super::plan::{Outcome, Workspace};
 use super::record::Record;
 use super::sheet::Span;
 use super::{Error, Type, wire};
@@ -27,10 +27,19 @@ pub(super) enum Step {
 
 impl Step {
     /// Reads the next value. Gives its new bytes, which start with a union's tag if `tagged`.
-    pub fn run(&self, tagged: bool, work: &mut Workspace) -> Result<Span, Error> {
+    #[inline]
+    pub fn run(&self, tagged: bool, work: &mut Workspace) -> Outcome<Span> {
+        match self {
+            Step::Record(record) => record.run(tagged, work),
+            _ => self.run_any(tagged, work),
+        }
+    }
+
+    /// Apart, so that going into a record sets up none of this.
+    #[inline(never)]
+    fn run_any(&self, tagged: bool, work: &mut Workspace) -> Outcome<Span> {
         let (mark, sheet) = (work.sheet.top, &mut work.sheet);
-        // A record has the tag in its template.
-        if tagged && !matches!(self, Step::Record(_)) {
+        if tagged {
             sheet.put(&[wire::PRESENT]);
         }
         match self {
@@ -41,7 +50,7 @@ impl Step {
             }
             Step::Symbols(symbols) => match &symbols[sheet.read(|reader| wire::symbol(reader, symbols.len()))?.0] {
                 Ok(index) => sheet.put_long(*index),
-                Err(name) => return Err(Error::NoSuchSymbol(name.clone())),
+                Err(name) => return Err(Error::NoSuchSymbol(name.clone()).into()),
             },
             Step::Text(rewrite) => {
                 let new = |text: &str| rewrite(text).unwrap_or_else(|| text.to_owned());
@@ -56,7 +65,7 @@ impl Step {
     }
 
     /// Leaves the new value, and nothing else, behind what was written before.
-    fn append(&self, work: &mut Workspace) -> Result<(), Error> {
+    fn append(&self, work: &mut Workspace) -> Outcome<()> {
         let mark = work.sheet.top;
         let value = self.run(false, work)?;
         work.sheet.top = mark;
@@ -66,7 +75,7 @@ impl Step {
 }
 
 /// Says whether the entry was kept.
-fn map_entry(values: &Step, dropped: Option<&(String, usize)>, work: &mut Workspace) -> Result<bool, Error> {
+fn map_entry(values: &Step, dropped: Option<&(String, usize)>, work: &mut Workspace) -> Outcome<bool> {
     let (mark, sheet) = (work.sheet.top, &mut work.sheet);
     let ((), key) = sheet.read(|reader| wire::skip(reader, &Type::String))?;
     let text = wire::bytes(&mut Reader(sheet.get(key)))?;
@@ -82,7 +91,7 @@ fn map_entry(values: &Step, dropped: Option<&(String, usize)>, work: &mut Worksp
 }
 
 /// Writes the items that `item` keeps as one block, whose count is known only after them.
-fn collection(work: &mut Workspace, mut item: impl FnMut(&mut Workspace) -> Result<bool, Error>) -> Result<(), Error> {
+fn collection(work: &mut Workspace, mut item: impl FnMut(&mut Workspace) -> Outcome<bool>) -> Outcome<()> {
     let (mark, mut seen, mut kept) = (work.sheet.top, 0, 0);
     let first = mark + wire::LONG_BYTES;
     work.sheet.put(&[0; wire::LONG_BYTES]);
