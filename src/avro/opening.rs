@@ -3,7 +3,6 @@
 
 use super::plan::{Outcome, Workspace};
 use super::record::{Layout, Reading, Record};
-use super::sheet::Span;
 
 pub(super) struct Opening {
     pub bytes: Vec<u8>,
@@ -17,7 +16,6 @@ impl Opening {
     /// Reads the first `fields` source fields of `datum`, none of which may count as a change.
     #[cold]
     pub fn of(datum: &[u8], record: &Record, fields: usize, work: &mut Workspace) -> Outcome<Self> {
-        work.sheet.keep(Span::EMPTY);
         work.sheet.load(datum);
         let mut reading = Reading::default();
         while reading.passed < fields {

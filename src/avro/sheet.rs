@@ -25,7 +25,6 @@ pub(super) struct Span {
 }
 
 impl Span {
-    pub const EMPTY: Span = Span { start: 0, size: 0 };
     /// The first of any plan's constants is a null.
     pub const NULL: Span = Span { start: 0, size: 1 };
 
