@@ -41,7 +41,10 @@ impl Lab {
                 url = location.to_str().unwrap().into();
                 continue;
             }
-            let text = response.body_mut().read_to_string().unwrap_or_default();
+            let text = match response.body_mut().read_to_string() {
+                Ok(text) => text,
+                Err(error) => return (0, error.to_string().into()),
+            };
             let body = if text.is_empty() { Value::Null } else { serde_json::from_str(&text).unwrap_or(text.into()) };
             return (response.status().as_u16(), body);
         }
@@ -103,8 +106,22 @@ impl Lab {
 
     /// How many entries the namespace's log has been given since it was loaded.
     pub fn entries_added(&self, namespace: &str) -> u64 {
-        let stats = |log| self.rest("GET", &format!("{log}/internalStats"), &Value::Null).1;
-        self.logs(namespace).into_iter().filter_map(|log| stats(log)["entriesAddedCounter"].as_u64()).sum()
+        self.logs(namespace).iter().map(|log| self.entries_added_to_partition(namespace, log)).sum()
+    }
+
+    /// A partition that the namespace does not list yet has none. Any other failed request is repeated.
+    fn entries_added_to_partition(&self, namespace: &str, log: &str) -> u64 {
+        let is_listed = || {
+            let topics = self.get(&format!("persistent/{namespace}?includeSystemTopic=true"));
+            topics.as_array().unwrap().contains(&json!(log.replacen('/', "://", 1)))
+        };
+        eventually(&format!("{log} has internal stats"), || {
+            match self.rest("GET", &format!("{log}/internalStats"), &Value::Null) {
+                (200, stats) => Ok(stats["entriesAddedCounter"].as_u64().unwrap()),
+                (404, _) if !is_listed() => Ok(0),
+                other => Err(format!("{other:?}")),
+            }
+        })
     }
 
     pub fn compact(&self, namespace: &str) {

@@ -14,18 +14,28 @@ const SUSPICIOUS: Duration = Duration::from_secs(15);
 thread_local! {
     static PID_FILE: RefCell<PathBuf> = RefCell::default();
     static SEEN: Cell<bool> = const { Cell::new(false) };
+    static FAILED_BEFORE: RefCell<Vec<String>> = RefCell::default();
 }
 
-/// Runs the test again if it failed and its broker's own stack shows the deadlock. Any other failure stands.
+/// Runs the test again if it failed and its broker's own stack shows the deadlock. Any other failure stands,
+/// also that of a scenario which ran before the deadlock.
 pub fn despite_deadlocks(test: fn()) {
     for _ in 1..TRIES {
-        match catch_unwind(test) {
+        let result = catch_unwind(test);
+        let failed = FAILED_BEFORE.take();
+        assert!(failed.is_empty(), "these scenarios failed while the broker was sound: {failed:?}");
+        match result {
             Ok(()) => return,
             Err(_) if SEEN.replace(false) => crate::lab::note("the broker deadlocked by itself; starting again"),
             Err(failure) => resume_unwind(failure),
         }
     }
     test();
+}
+
+/// Records a scenario's failure that no deadlock explains, so that no new start can hide it.
+pub fn rule_out_for(scenario: &str) {
+    FAILED_BEFORE.with_borrow_mut(|failed| failed.push(scenario.into()));
 }
 
 pub fn watch(cluster: &Path) {
@@ -58,4 +68,26 @@ impl Lookout {
             self.0 = Instant::now();
         }
     }
+}
+
+#[test]
+fn only_a_deadlock_with_no_failure_before_it_is_forgiven() {
+    thread_local! {
+        static STARTS: Cell<usize> = const { Cell::new(0) };
+    }
+    fn deadlock_at_first_start() {
+        if STARTS.replace(STARTS.get() + 1) == 0 {
+            SEEN.set(true);
+            panic!("the broker has deadlocked");
+        }
+    }
+    fn fail_and_then_deadlock() {
+        if STARTS.get() == 0 {
+            rule_out_for("an earlier scenario");
+        }
+        deadlock_at_first_start();
+    }
+    let passes_and_starts = |test: fn()| (catch_unwind(|| despite_deadlocks(test)).is_ok(), STARTS.take());
+    assert_eq!(passes_and_starts(deadlock_at_first_start), (true, 2));
+    assert_eq!(passes_and_starts(fail_and_then_deadlock), (false, 1));
 }

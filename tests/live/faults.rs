@@ -34,6 +34,8 @@ pub fn a_killed_replay_is_finished_by_a_rerun(lab: &Lab) {
 
     let report = lab.report("replay killed.avro --url URL --allow-unproven --execute", 0);
     assert!(total(&report, "unchanged") > 0 && total(&report, "create") > 0, "{report}");
+    assert_eq!(total(&report, "unchanged") + total(&report, "create"), TOPICS);
+    assert_eq!(total(&report, "published"), total(&report, "create"));
     assert_eq!(lab.cat("URL --namespace slow/killed"), lab.cat("killed.avro"));
     // The undo file is still the one from before the first event.
     let undo = lab.cat("killed.undo.avro");
@@ -44,7 +46,9 @@ pub fn a_replay_outlasts_a_restart(lab: &Lab) {
     let running = start_slow_replay(lab, "restarted", "2.8.2", "--url URL --rate 100 --timeout 60");
     lab.restart_broker();
     // A namespace that is looked up while its broker still starts may not be served, which the run then reports.
-    let report = running.wait().exits_with_one_of(&[0, 3]).json();
+    let run = running.wait().exits_with_one_of(&[0, 3]);
+    let report = run.json();
+    assert_eq!(report["verification"]["matches"], run.code == Some(0), "{run}");
     assert_eq!(total(&report, "published"), TOPICS);
     assert_eq!(lab.cat("URL --namespace slow/restarted"), lab.cat("restarted.avro"));
 }
@@ -136,7 +140,7 @@ pub fn repair_always_restores_settings(lab: &Lab) {
 
     let running = start(false, "");
     running.signal(Signal::KILL);
-    running.wait();
+    assert_eq!(running.wait().code, None);
     proxy.heal();
     lab.run(&command).exits(0);
     await_settings(&original);

@@ -88,6 +88,7 @@ impl Lab {
         if catch_unwind(AssertUnwindSafe(run)).is_err() {
             note("FAILED");
             assert!(!deadlock::has_struck(), "the broker has deadlocked");
+            deadlock::rule_out_for(name);
             self.failed.borrow_mut().push(name.into());
         }
     }
@@ -129,12 +130,14 @@ impl Lab {
     pub fn java_state(&self, namespaces: &[&str]) -> Vec<Value> {
         let run = self.script(&["state"], namespaces);
         let lines = crate::tool::json_lines(&String::from_utf8_lossy(&run.stdout));
-        assert!(run.status.success() || !lines.is_empty(), "{}", String::from_utf8_lossy(&run.stderr));
+        let has_errors = lines.iter().any(|line| line["error"].is_string());
+        assert_eq!(run.status.code(), Some(has_errors.into()), "{}", String::from_utf8_lossy(&run.stderr));
         lines
     }
 
     /// Subscribes to each topic with this release's own Java client.
     pub fn subscribe(&self, topics: &[&str]) -> Result<(), String> {
+        assert!(!topics.is_empty(), "no topic to subscribe to");
         let run = self.script(&["subscribe"], topics);
         let printed = [run.stdout, run.stderr].concat();
         if run.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&printed).into_owned()) }
@@ -148,7 +151,7 @@ impl Drop for Lab {
         self.watchdog.wait().ok();
         note(&format!("{:>4}s stopped", self.started.elapsed().as_secs()));
         let failed = self.failed.take();
-        if (std::thread::panicking() || !failed.is_empty()) && !deadlocked {
+        if !failed.is_empty() || (std::thread::panicking() && !deadlocked) {
             self.dir.disable_cleanup(true);
             note(&format!("the cluster's logs are kept in {}", self.root().display()));
         }

@@ -93,6 +93,7 @@ impl Moved {
     pub fn cure_what_is_not_served(&self, lab: &Lab) {
         let plain = "--url URL --namespace acme/orders --namespace acme/quiet";
         let run = lab.run(&format!("verify busy.avro {plain} --json --timeout 8")).exits_with_one_of(&[0, 3]);
+        assert_eq!(run.json()["matches"], run.code == Some(0), "{run}");
         assert_eq!(total(&run.json(), "missing"), 0);
         if run.code == Some(3) {
             run.says("ledgerlift repair");

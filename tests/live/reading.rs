@@ -58,8 +58,9 @@ pub fn a_short_read_is_incomplete_until_repaired(lab: &Lab) {
     eventually("the broker hides its log", || {
         lab.unload("short/n");
         let run = lab.run(&format!("inspect {READ} --json"));
-        if run.json()["verdict"] == "incomplete" { Ok(()) } else { Err(run.to_string()) }
-    });
+        if run.json()["verdict"] == "incomplete" { Ok(run) } else { Err(run.to_string()) }
+    })
+    .exits(3);
     lab.run(&format!("convert {READ} -o hidden.avro")).exits(1).says("compacted entries").says("bookie");
     assert!(!lab.dir().join("hidden.avro").exists());
 

@@ -75,7 +75,10 @@ pub fn undo_restores_the_earlier_state(lab: &Lab) {
 pub fn a_history_is_folded_first(lab: &Lab) {
     let expected = with_policies(unpack("busy-2.8.2", lab.dir()));
     lab.create_namespace("past/orders", 0);
-    let select = "--namespace acme/orders --map-namespace acme/orders=past/orders";
+    // This one has the secret.
+    lab.create_namespace("past/iot", 0);
+    let select = "--namespace acme/orders --map-namespace acme/orders=past/orders \
+                  --namespace globex/iot --map-namespace globex/iot=past/iot";
     lab.run(&format!("convert busy-2.8.2/bookie0 busy-2.8.2/bookie1 busy-2.8.2/bookie2 busy-2.8.2/zookeeper {select} --history --to 2.8.2 -o history.avro")).exits(0);
     lab.run("replay history.avro --url URL --execute").exits(0).never_says("example-secret-value");
 
@@ -84,10 +87,11 @@ pub fn a_history_is_folded_first(lab: &Lab) {
     };
     let topics: Vec<_> = expected.keys().filter_map(moved).collect();
     assert_eq!(lab.entries_added("past/orders"), topics.len() as u64);
-    assert_eq!(
-        by_subject(lab.java_state(&["past/orders"])).into_keys().map(|(topic, _)| topic).collect::<Vec<_>>(),
-        topics
-    );
+    let stored = by_subject(lab.java_state(&["past/orders", "past/iot"]));
+    assert_eq!(stored, with_policies(lab.cat("history.avro")));
+    assert!(stored.values().any(|policies| policies.to_string().contains("example-secret-value")));
+    let stored_topics = stored.into_keys().map(|(topic, _)| topic);
+    assert_eq!(stored_topics.filter(|topic| topic.contains("/orders/")).collect::<Vec<_>>(), topics);
 }
 
 const ODD_NAMES: [&str; 8] = [

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::faults::start_slow_replay;
 use crate::lab::{Lab, eventually};
-use crate::tool::{BINARY, Running, numbered, total};
+use crate::tool::{BINARY, Running, by_subject, json_lines, numbered, total};
 
 const CA: &str = "--tls-ca cluster/tls/ca.pem";
 const ADMIN: &str = "--token-file cluster/admin.token";
@@ -46,7 +46,8 @@ pub fn every_way_to_log_in_works(lab: &Lab) {
 
     let mut from_environment = Command::new(BINARY);
     from_environment.args(["cat", &lab.url()]).env("LEDGERLIFT_TOKEN", token(lab, "admin"));
-    assert_eq!(Running::start(&mut from_environment).wait().exits(0).stdout.lines().count(), 5);
+    let read = Running::start(&mut from_environment).wait().exits(0);
+    assert_eq!(by_subject(json_lines(&read.stdout)), lab.cat("way4.avro"));
 }
 
 pub fn refusals_are_clear(lab: &Lab) {
@@ -63,10 +64,11 @@ pub fn refusals_are_clear(lab: &Lab) {
     // Reading is not enough, nor is publishing without the right to verify.
     for actions in [json!(["consume"]), json!(["consume", "produce"])] {
         lab.must("POST", "namespaces/safe/n/permissions/client", actions);
-        eventually("the role may read", || {
+        let read = eventually("the role may read", || {
             let run = lab.run(&format!("cat {url} --namespace safe/n {CA} --token-file cluster/client.token"));
-            if run.stdout.lines().count() == 5 { Ok(()) } else { Err(run.to_string()) }
+            if run.code == Some(0) { Ok(run) } else { Err(run.to_string()) }
         });
+        assert_eq!(by_subject(json_lines(&read.stdout)), lab.cat("way4.avro"));
         refused(replay).says("tenant");
     }
     refused("repair --namespace safe/n --execute").says("super-user");
@@ -77,6 +79,7 @@ pub fn refusals_are_clear(lab: &Lab) {
         let run = lab.run(&format!("{replay} {as_client}"));
         if run.code == Some(0) { Ok(()) } else { Err(run.to_string()) }
     });
+    lab.await_policy("persistent://safe/n/t00000", "messageTTL", "", &json!(100));
 }
 
 pub fn a_replay_follows_topics_between_brokers(lab: &Lab) {

@@ -49,9 +49,10 @@ impl Lab {
     /// Makes the replay file `NAME.avro` out of these policies.
     pub fn replay_file(&self, name: &str, release: &str, sets: impl IntoIterator<Item = (String, Value)>) {
         let line = |(topic, policies)| format!("{}\n", json!({"topic": topic, "global": false, "policies": policies}));
-        std::fs::write(self.dir().join(format!("{name}.jsonl")), sets.into_iter().map(line).collect::<String>())
-            .unwrap();
-        self.run(&format!("convert {name}.jsonl --to {release} -o {name}.avro")).exits(0);
+        let lines: Vec<_> = sets.into_iter().map(line).collect();
+        std::fs::write(self.dir().join(format!("{name}.jsonl")), lines.concat()).unwrap();
+        let summary = self.report(&format!("convert {name}.jsonl --to {release} -o {name}.avro"), 0);
+        assert_eq!(summary["records"], lines.len());
     }
 
     /// What `cat` prints of these inputs.

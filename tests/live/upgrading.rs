@@ -74,9 +74,8 @@ fn assert_fails_as_predicted(lab: &Lab, release: &str, report: &Value) {
     assert_eq!(fails_check, release != "2.8.2", "{predicted:?}");
     if fails_check {
         eventually("the schema check fails", || {
-            let answer = lab.rest("GET", &format!("persistent/{LOCKED}/a/messageTTL"), &Value::Null);
-            assert_ne!(answer.1, json!(100));
-            if broker_log().contains("Unable to read schema") { Ok(()) } else { Err(format!("{answer:?}")) }
+            assert_policy_is_withheld(lab, LOCKED, "messageTTL");
+            if broker_log().contains("Unable to read schema") { Ok(()) } else { Err("it is not in the log".into()) }
         });
     } else {
         lab.await_policy(&topic(LOCKED, "a"), "messageTTL", "", &json!(100));
@@ -97,13 +96,35 @@ fn assert_fails_as_predicted(lab: &Lab, release: &str, report: &Value) {
         Err("the cache is not ready".into())
     });
     let subscribed = lab.subscribe(&[&topic(NULLS, "a")]);
-    assert_eq!(subscribed.is_err(), throws, "{subscribed:?}");
+    match subscribed {
+        Ok(()) => assert!(!throws, "the consumer got in"),
+        Err(printed) => assert!(throws && printed.contains(&format!("failed {}", topic(NULLS, "a"))), "{printed}"),
+    }
+    assert!(!throws || broker_log().contains("NullPointerException"), "the consumer failed for another reason");
 
     // 3. An event with a quota cannot be decoded: the quota is gone, or the whole namespace is.
     assert!(predicted.contains("undecodable-events"), "{predicted:?}");
     assert!(lab.java_state(&[QUOTA]).iter().any(|line| line["error"].is_string() && line["key"] == topic(QUOTA, "a")));
-    let (_, served) = lab.rest("GET", &format!("persistent/{QUOTA}/a/backlogQuotaMap"), &Value::Null);
-    assert_eq!(served.get("destination_storage"), None);
+    assert_policy_is_withheld(lab, QUOTA, "backlogQuotaMap");
+}
+
+/// Asked for a policy of topic `a`, the broker says that it is unset, says that its cache is not ready, or waits for
+/// the cache while it answers other requests.
+fn assert_policy_is_withheld(lab: &Lab, namespace: &str, route: &str) {
+    eventually(&format!("{route} is withheld in {namespace}"), || {
+        let (status, body) = lab.rest("GET", &format!("persistent/{namespace}/a/{route}"), &Value::Null);
+        let says = |words| body.to_string().contains(words);
+        match status {
+            200 | 204 => assert!(body.is_null() || body == json!({}), "{route} is served in {namespace}: {body}"),
+            500 if says("cache have not init") => {}
+            0 if says("timeout") => {}
+            // A broker that has just started does not own the topic yet.
+            _ => return Err(format!("{status} {body}")),
+        }
+        Ok(())
+    });
+    let topics = lab.get(&format!("persistent/{namespace}"));
+    assert!(topics.as_array().unwrap().contains(&json!(topic(namespace, "a"))), "{topics}");
 }
 
 pub fn repair_from_a_live_read(lab: &Lab) {
@@ -144,7 +165,7 @@ pub fn assert_cured(lab: &Lab) {
 
         let added = || NAMESPACES.map(|namespace| lab.entries_added(namespace));
         let before = added();
-        assert_eq!(lab.report("repair --url URL --execute", 0)["state_file"], Value::Null);
+        assert_eq!(lab.report("repair --url URL --execute", 0).get("state_file"), Some(&Value::Null));
         assert_eq!(added(), before, "a healthy namespace was touched");
     });
 }
