@@ -5,8 +5,8 @@ mod support;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
-use support::{Run, Scratch, assert_converts, command, convert, files, fixture, model, run};
+use serde_json::json;
+use support::{Run, Scratch, assert_converts, command, convert, files, fixture, model, namespace, run};
 
 const TEXT: [(&str, &str); 2] = [("text-2.8.1", "2.8.1"), ("text-4.2.4", "4.2.4")];
 const READABLE: [&str; 2] = ["acme/codecs", "acme/compacted"];
@@ -21,10 +21,6 @@ fn parts(root: &Path, names: &[&str]) -> Vec<PathBuf> {
 
 fn file_ending(root: &Path, ending: &str) -> PathBuf {
     files(root).into_iter().find(|file| file.to_str().unwrap().ends_with(ending)).unwrap()
-}
-
-fn namespace<'a>(summary: &'a Value, name: &str) -> &'a Value {
-    summary["namespaces"].as_array().unwrap().iter().find(|report| report["namespace"] == name).unwrap()
 }
 
 #[test]
@@ -164,6 +160,9 @@ fn internal_info_lists_ledgers_and_partitions_but_not_where_an_open_ledger_ends(
         let billing = namespace(&summary, "acme/billing");
         assert_eq!(billing["partitions"], 2);
         let doubts = billing["doubts"].as_array().unwrap();
-        assert!(doubts.iter().all(|doubt| doubt.as_str().unwrap().contains("is open")), "{doubts:#?}");
+        assert!(
+            !doubts.is_empty() && doubts.iter().all(|doubt| doubt.as_str().unwrap().contains("is open")),
+            "{doubts:#?}"
+        );
     }
 }

@@ -13,11 +13,10 @@ fn finding(id: &str, flags: &str, inputs: &[PathBuf]) -> Option<Value> {
     let result = run(&format!("check --json {flags}"), inputs);
     let findings = result.json()["findings"].as_array().unwrap_or_else(|| panic!("{result:?}")).clone();
     assert_eq!(result.code, Some(if findings.iter().any(|finding| finding["severity"] == "blocker") { 3 } else { 0 }));
-    assert!(
-        findings
-            .iter()
-            .all(|finding| (1..=3).contains(&finding["examples"].as_array().unwrap().len()) && finding["remedy"] != "")
-    );
+    for finding in &findings {
+        assert!((1..=3).contains(&finding["examples"].as_array().unwrap().len()), "{finding:#}");
+        assert!(!finding["remedy"].as_str().unwrap().is_empty(), "{finding:#}");
+    }
     findings.into_iter().find(|finding| finding["id"] == id)
 }
 

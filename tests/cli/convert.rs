@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use crate::support::model::{self, Release, Replay};
-use crate::support::{Scratch, assert_converts, bookies_and, capture, convert, repository, run};
+use crate::support::{Scratch, assert_converts, bookies_and, capture, convert, run};
 
 fn whole(name: &str) -> Vec<PathBuf> {
     bookies_and(&capture(name), &["zookeeper"])
@@ -109,6 +109,7 @@ fn a_default_replaces_a_fill_and_is_checked_before_any_input_is_read() {
     )
     .exits(0);
     let state = Replay::read(&scratch.path("out")).state(&Release::new("2.8.4"));
+    assert_eq!(state.len(), 28);
     assert!(state.values().all(|policies| policies["subscriptionTypesEnabled"] == json!(["Shared", "Failover"])));
     let quotas: Vec<_> =
         state.values().flat_map(|policies| policies["backLogQuotaMap"].as_object().unwrap().values()).collect();
@@ -130,7 +131,7 @@ fn namespaces_and_topics_can_be_selected() {
     let (name, scratch) = ("busy-2.7.4", Scratch::new());
     assert_converts(&capture(name), &whole(name), "2.8.4", &["acme/wide", "globex/iot"], "complete");
     convert("--namespace acme/order", &whole(name), &scratch.path("out")).exits(1).says("Did you mean acme/orders?");
-    convert("--namespace acme", &whole(name), &scratch.path("out")).exits(2);
+    convert("--namespace acme", &whole(name), &scratch.path("out")).exits(2).says("TENANT/NAMESPACE");
 
     let mut expected = model::expected(&capture(name).join("expected.jsonl"), &["acme/orders"]);
     expected.retain(|(topic, _), _| topic.ends_with('1'));
@@ -176,23 +177,16 @@ fn inspect_names_each_namespace_and_its_writers() {
 }
 
 #[test]
-fn files_of_every_released_format_still_open_whole() {
-    let files = crate::support::files(&repository().join("fixtures/released"));
-    assert!(files.len() >= 3);
-    for file in files {
-        assert_converts(&capture("busy-2.8.2"), &[file], "2.8.4", &[], "complete");
-    }
-}
-
-#[test]
 fn every_help_is_short_and_ends_in_an_example() {
     let overview = run("--help", &[""; 0]).exits(0).stdout;
     let listed = overview.split("Commands:\n").nth(1).unwrap().lines().take_while(|line| !line.is_empty());
-    for name in listed
+    let names: Vec<_> = listed
         .filter(|line| !line.starts_with("   "))
         .filter_map(|line| line.split_whitespace().next())
         .filter(|name| *name != "help")
-    {
+        .collect();
+    assert!(names.contains(&"convert") && names.contains(&"releases"), "{overview}");
+    for name in names {
         let help = run(&format!("{name} --help"), &[""; 0]).exits(0).stdout;
         let (_, example) = help.rsplit_once("\nExample").unwrap_or_else(|| panic!("{help}"));
         assert!(help.lines().count() <= 60 && example.contains(&format!("ledgerlift {name}")), "{help}");

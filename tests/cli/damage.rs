@@ -187,9 +187,11 @@ fn logs_and_journals(subject: &Subject) -> Vec<(PathBuf, Vec<u8>)> {
 #[test]
 fn each_header_byte_of_the_entries_that_only_a_journal_has() {
     let subject = Subject::new("busy-2.7.4", &["bookie0", "bookie2", "zookeeper"]);
+    let mut damaged_entries = 0;
     for (file, whole) in logs_and_journals(&subject).into_iter().filter(|(file, _)| file.extension().unwrap() == "txn")
     {
         for (at, _) in entries(&file, &whole).into_iter().rev().take(2) {
+            damaged_entries += 1;
             for offset in at..at + 40 {
                 let mut bytes = whole.clone();
                 bytes[offset] ^= 1 << (offset % 8);
@@ -199,6 +201,7 @@ fn each_header_byte_of_the_entries_that_only_a_journal_has() {
         }
         fs::write(&file, whole).unwrap();
     }
+    assert!(damaged_entries >= 4, "only {damaged_entries} entries were found in the journals");
 }
 
 #[test]
@@ -209,6 +212,7 @@ fn each_closed_ledger_cursor_and_schema_removed_in_turn() {
     let counted =
         report["namespaces"].as_array().unwrap().iter().flat_map(|namespace| namespace["ledgers"].as_array().unwrap());
     let mut ledgers: BTreeSet<_> = counted.map(|ledger| ledger.as_i64().unwrap()).collect();
+    let event_ledgers = ledgers.len();
     for (file, bytes) in &originals {
         // Cursors and schemas are told by their first byte, and are ours if they say so.
         let is_ours = |at: usize| {
@@ -219,6 +223,7 @@ fn each_closed_ledger_cursor_and_schema_removed_in_turn() {
         };
         ledgers.extend(entries(file, bytes).into_iter().filter(|(at, _)| is_ours(*at)).map(|(_, ledger)| ledger));
     }
+    assert!(0 < event_ledgers && event_ledgers < ledgers.len(), "{event_ledgers} of {ledgers:?} hold events");
     for removed in ledgers {
         for (file, whole) in &originals {
             let mut bytes = whole.clone();

@@ -4,11 +4,13 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::symlink;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use prost::encoding as protobuf;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::support::model::Release;
@@ -103,7 +105,10 @@ fn links_that_loop_or_dangle_and_unreadable_inputs_are_handled() {
 /// Starts a conversion of `log` that is held up between mapping the log and reading it.
 fn start_slow_conversion(log: &Path, output: &Path, seconds: u64) -> Child {
     let rate = fs::metadata(log).unwrap().len() / seconds;
-    let child = command(&format!("convert --force --max-read-rate {rate} -o"), &[output, log])
+    // A shell that runs the tests in the background has them, and what they start, ignore INT.
+    let child = Command::new("env")
+        .args(["--default-signal=INT", BINARY, "convert", "--force", "--max-read-rate", &rate.to_string(), "-o"])
+        .args([output, log])
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
@@ -115,17 +120,15 @@ fn start_slow_conversion(log: &Path, output: &Path, seconds: u64) -> Child {
 
 #[test]
 fn ctrl_c_and_kill_leave_nothing_behind() {
-    for signal in ["INT", "TERM", "KILL"] {
+    for signal in [Signal::INT, Signal::TERM, Signal::KILL] {
         let scratch = Scratch::new();
         let mut child = start_slow_conversion(
             &capture("simple-2.7.4").join("bookie0/ledgers/current/0.log"),
             &scratch.write("out", "old"),
             60,
         );
-        // A shell that runs the tests in the background has them ignore INT, so KILL follows in any case.
-        let kill = format!("kill -{signal} {0}; sleep 0.2; kill -KILL {0}", child.id());
-        Command::new("bash").args(["-c", &kill]).output().unwrap();
-        assert!(!child.wait().unwrap().success());
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        assert_eq!(child.wait().unwrap().signal(), Some(signal.as_raw()));
         assert_only_the_old_file(&scratch);
     }
 }

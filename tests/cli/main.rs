@@ -9,6 +9,8 @@ mod damage;
 mod fuzzed;
 mod machine;
 mod proof;
+mod released_files;
+mod released_interface;
 mod releases;
 mod routes;
 mod seeing;

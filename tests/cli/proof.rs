@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::model::{self, Release};
 use crate::support::synthetic::{Log, event, pulsar_entry, record};
-use crate::support::{Scratch, assert_converts, bookies, bookies_and, capture, convert, files, run};
+use crate::support::{Scratch, assert_converts, bookies, bookies_and, capture, convert, files, namespace, run};
 
 fn edit_json(file: &Path, edit: impl FnOnce(&mut Value)) {
     let mut json = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
@@ -15,8 +15,13 @@ fn edit_json(file: &Path, edit: impl FnOnce(&mut Value)) {
     fs::write(file, json.to_string()).unwrap();
 }
 
-fn verdict(flags: &str, inputs: &[PathBuf]) -> Value {
-    run(&format!("inspect --json {flags}"), inputs).json()["verdict"].take()
+/// The report of `inspect`, which must have that verdict and the exit code that goes with it.
+#[track_caller]
+fn assert_inspects(flags: &str, inputs: &[PathBuf], verdict: &str) -> Value {
+    let code = if verdict == "incomplete" { 3 } else { 0 };
+    let report = run(&format!("inspect --json {flags}"), inputs).exits(code).json();
+    assert_eq!(report["verdict"], verdict, "{report:#}");
+    report
 }
 
 #[test]
@@ -26,11 +31,12 @@ fn zookeeper_files_from_any_earlier_moment_are_noticed() {
     let inputs = [bookies(&capture("busy-2.7.4")), vec![zookeeper.clone()]].concat();
     for newest in ["log.4ad", "snapshot.4ab", "log.382", "snapshot.380", "log.24c", "snapshot.24a", "log.141"] {
         fs::remove_file(zookeeper.join("version-2").join(newest)).unwrap();
-        let report = run("inspect --json", &inputs).says("older than the data").json();
-        assert!(
-            report["namespaces"].as_array().unwrap().iter().all(|namespace| namespace["verdict"] != "complete"),
-            "{newest}"
-        );
+        let report = run("inspect --json", &inputs).exits(0).says("older than the data").json();
+        for name in ["acme/orders", "acme/quiet", "acme/wide", "globex/iot"] {
+            assert_eq!(namespace(&report, name)["verdict"], "unproven", "{name} without {newest}");
+        }
+        let all = report["namespaces"].as_array().unwrap();
+        assert!(all.iter().all(|namespace| namespace["verdict"] == "unproven"), "without {newest}: {report:#}");
     }
     assert_converts(&capture("busy-2.7.4"), &inputs, "2.8.4", &["acme/orders", "acme/wide"], "unproven");
 }
@@ -93,7 +99,7 @@ fn one_partition_missing_is_incomplete() {
 
     // One partition's own stats look like a whole topic's.
     let inputs = [bookies(&capture("busy-2.7.4")), vec![scratch.write("one/stats.json", removed.to_string())]].concat();
-    assert_eq!(verdict("--namespace acme/wide", &inputs), "incomplete");
+    assert_inspects("--namespace acme/wide", &inputs, "incomplete");
 }
 
 #[test]
@@ -101,8 +107,13 @@ fn missing_journals_are_named_as_the_cause_of_a_missing_tail() {
     let busy = capture("busy-2.7.4");
     let logs: Vec<_> = bookies(&busy).iter().map(|bookie| bookie.join("ledgers")).collect();
     run("cat", &[&logs[..], &[busy.join("admin")]].concat()).exits(1).says("without their journals");
-    let with_zookeeper = run("inspect --json", &[&logs[..], &[busy.join("zookeeper")]].concat()).says("journals");
-    assert_ne!(with_zookeeper.json()["verdict"], "complete");
+    let with_zookeeper = [&logs[..], &[busy.join("zookeeper")]].concat();
+    let report = run("inspect --json", &with_zookeeper).exits(3).says("without their journals").json();
+    // ZooKeeper knows where a closed ledger ends, and only globex/iot has lost the tail of one.
+    assert_eq!(
+        ["acme/orders", "acme/quiet", "acme/wide", "globex/iot"].map(|name| &namespace(&report, name)["verdict"]),
+        ["unproven", "unproven", "unproven", "incomplete"]
+    );
 }
 
 #[test]
@@ -166,6 +177,7 @@ fn lost_policies_come_back_only_on_request_and_deleted_ones_never() {
 fn as_of_gives_the_state_after_any_event_and_owns_up_to_compaction() {
     let inputs = bookies_and(&capture("simple-2.7.4"), &["zookeeper"]);
     let history = run("cat --history", &inputs).exits(0).json_lines();
+    assert!(history.len() > 37, "only {} events", history.len());
     for time in history.iter().step_by(37).map(|row| row["source"]["publish_time"].as_i64().unwrap()) {
         let until_then = history.iter().filter(|row| row["source"]["publish_time"].as_i64() <= Some(time)).cloned();
         assert_eq!(
@@ -175,10 +187,9 @@ fn as_of_gives_the_state_after_any_event_and_owns_up_to_compaction() {
     }
 
     let inputs = bookies_and(&capture("busy-2.7.4"), &["zookeeper"]);
-    let since = run("inspect --json --namespace acme/orders", &inputs).json()["namespaces"][0]["history_whole_since"]
-        .as_i64()
-        .unwrap();
-    assert_eq!(verdict(&format!("--namespace acme/orders --as-of {since}"), &inputs), "complete");
+    let report = assert_inspects("--namespace acme/orders", &inputs, "complete");
+    let since = report["namespaces"][0]["history_whole_since"].as_i64().unwrap();
+    assert_inspects(&format!("--namespace acme/orders --as-of {since}"), &inputs, "complete");
     run(&format!("inspect --namespace acme/orders --as-of {}", since - 1), &inputs)
         .exits(0)
         .says("unproven")

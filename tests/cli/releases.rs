@@ -44,10 +44,11 @@ fn random_events_agree_with_a_value_tree_model_between_all_pairs_of_schemas() {
             });
             let expected: BTreeSet<_> = carried.iter().flat_map(|(_, lost)| lost).map(String::as_str).collect();
             assert_eq!(lost.collect::<BTreeSet<_>>(), expected, "{from_name} to {to_name}");
-            assert_eq!(
-                matches!(convert_in_process(&log, &back, to_name, false), Err(Error::Loss(_))),
-                !expected.is_empty()
-            );
+            match convert_in_process(&log, &back, to_name, false) {
+                Ok(_) => assert!(expected.is_empty(), "{from_name} to {to_name} lost {expected:?} unasked"),
+                Err(Error::Loss(_)) => assert!(!expected.is_empty(), "{from_name} to {to_name} loses nothing"),
+                Err(error) => panic!("{from_name} to {to_name}: {error}"),
+            }
 
             // Whatever lost nothing on the way there means the same once it is back.
             // Only a time quota made up for a release before 2.8 cannot return.
@@ -57,10 +58,10 @@ fn random_events_agree_with_a_value_tree_model_between_all_pairs_of_schemas() {
             {
                 let index: usize = difference.topic.rsplit('-').next().unwrap().parse().unwrap();
                 let is_default = |path: &str| path.ends_with("ReadPriority") || path.ends_with("ReadThreads");
+                let only_defaults_differ =
+                    !difference.fields.is_empty() && difference.fields.iter().all(|field| is_default(&field.path));
                 assert!(
-                    !carried[index].1.is_empty()
-                        || !from.carry(&updates[index].1).1.is_empty()
-                        || difference.fields.iter().all(|field| is_default(&field.path)),
+                    !carried[index].1.is_empty() || !from.carry(&updates[index].1).1.is_empty() || only_defaults_differ,
                     "{from_name} by {to_name}: {difference:?}"
                 );
             }
@@ -266,6 +267,7 @@ fn policies_of_deleted_topics_are_dropped_only_on_request() {
             &bookies_and(&capture("simple-2.7.4"), &["zookeeper"]),
             &scratch.path("out")
         )
+        .exits(0)
         .json()["records"],
         28
     );

@@ -69,6 +69,7 @@ fn diff_compares_by_meaning_across_releases() {
 
     let coloured = |variable: &str| {
         Run::of(command("diff", &sides).env("CLICOLOR_FORCE", "1").env_remove("NO_COLOR").env(variable, "1"), b"")
+            .exits(3)
             .stdout
             .contains('\x1b')
     };
@@ -166,17 +167,12 @@ fn no_ordinary_way_of_saving_a_text_changes_the_result() {
     cases.push((listing.clone(), vec![listing, simple.join("bookie0")]));
     for (file, inputs) in cases {
         let result = || {
-            run("cat --json", &inputs)
-                .exits(0)
-                .json()
-                .as_object()
-                .unwrap()
-                .iter()
-                .filter(|(key, _)| ["topics", "verdict"].contains(&key.as_str()))
-                .map(|(_, value)| value.clone())
-                .collect::<Vec<_>>()
+            let report = run("cat --json", &inputs).exits(0).json();
+            (report["verdict"].as_str().unwrap().to_owned(), report["topics"].as_array().unwrap().clone())
         };
         let (clean, text) = (result(), fs::read_to_string(&file).unwrap());
+        // Those of acme/orders, or all.
+        assert!([14, 28].contains(&clean.1.len()), "{file:?} gives {} policy sets", clean.1.len());
         let text = serde_json::from_str::<Value>(&text).map_or(text, |json| format!("{json:#}"));
         for (index, variant) in as_people_save(&text).into_iter().enumerate() {
             fs::write(&file, variant).unwrap();
@@ -203,11 +199,11 @@ fn odd_topic_names_stay_text() {
     let explain = |topic: &str| Run::of(command("explain", &[topic]).args(&log), b"");
     for shown in [
         printed,
-        run("check", &log),
-        run("diff", &[&log[0], &empty]),
-        run("diff --json", &[&log[0], &empty]),
-        explain(&topic),
-        explain(&format!("{topic}?")),
+        run("check", &log).exits(3),
+        run("diff", &[&log[0], &empty]).exits(3),
+        run("diff --json", &[&log[0], &empty]).exits(3),
+        explain(&topic).exits(0),
+        explain(&format!("{topic}?")).exits(1),
     ] {
         assert!(
             shown.mentions("wiped") && !["\x1b", "\u{9b}", "\u{202e}", "\nline"].iter().any(|raw| shown.mentions(raw)),
@@ -227,19 +223,19 @@ fn secrets_appear_nowhere_unless_asked_for() {
     let sides = [log("a.log", &["hunter1", "hunter2"]), log("b.log", &["hunter3"])];
     let fill = "--to 2.8 --default s3ManagedLedgerOffloadCredentialId=hunter4";
     for json in ["", "--json"] {
-        for (words, inputs) in [
-            (format!("explain t/n/x {fill}"), &sides[..1]),
-            (format!("cat --history {fill}"), &sides[..1]),
-            ("diff".into(), &sides[..]),
+        for (words, inputs, code) in [
+            (format!("explain t/n/x {fill}"), &sides[..1], 0),
+            (format!("cat --history {fill}"), &sides[..1], 0),
+            ("diff".into(), &sides[..], 3),
         ] {
-            assert!(!run(&format!("{words} {json}"), inputs).mentions("hunter"), "{words}");
-            run(&format!("{words} {json} --show-secrets"), inputs).says("hunter2");
+            run(&format!("{words} {json}"), inputs).exits(code).says("********").never_says("hunter");
+            run(&format!("{words} {json} --show-secrets"), inputs).exits(code).says("hunter2");
         }
-        for flags in [fill, "--to 2.7", "--to 2.7 --allow-loss"] {
-            assert!(
-                !convert(&format!("{flags} {json}"), &sides[..1], &scratch.path("out")).mentions("hunter"),
-                "{flags}"
-            );
+        for (flags, code) in [(fill, 0), ("--to 2.7", 1), ("--to 2.7 --allow-loss", 0)] {
+            convert(&format!("{flags} {json}"), &sides[..1], &scratch.path("out"))
+                .exits(code)
+                .says("s3ManagedLedgerOffloadCredential")
+                .never_says("hunter");
         }
     }
 }

@@ -5,6 +5,8 @@
 mod admin;
 mod deadlock;
 mod fault_proxy;
+#[path = "../support/interface.rs"]
+mod interface;
 #[path = "../support/java.rs"]
 mod java;
 mod lab;
@@ -14,6 +16,7 @@ mod tool;
 mod faults;
 mod moving;
 mod reading;
+mod released;
 mod replaying;
 mod secured;
 mod upgrading;
@@ -66,6 +69,7 @@ fn a_move_to_4_2_4() {
     lab.scenario("odd names", || replaying::odd_names_are_routed_and_served(&lab));
     lab.scenario("the newest policies", || replaying::global_and_recent_policies_are_served(&lab));
     lab.scenario("a list without this cluster", || replaying::a_fatal_cluster_list_is_refused(&lab));
+    lab.scenario("the released interface", || released::exit_codes_and_json_fields_are_kept(&lab));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
+pub mod interface;
 pub mod java;
 pub mod model;
 pub mod synthetic;
@@ -52,6 +53,12 @@ pub fn bookies_and(capture: &Path, parts: &[&str]) -> Vec<PathBuf> {
 pub fn files(root: &Path) -> Vec<PathBuf> {
     let entries = walkdir::WalkDir::new(root).sort_by_file_name().into_iter().map(Result::unwrap);
     entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
+}
+
+/// One namespace's part of a report.
+#[track_caller]
+pub fn namespace<'a>(summary: &'a Value, name: &str) -> &'a Value {
+    summary["namespaces"].as_array().unwrap().iter().find(|report| report["namespace"] == name).unwrap()
 }
 
 /// A directory that is removed afterwards.
@@ -116,6 +123,12 @@ impl Run {
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
         assert!(self.mentions(text), "no {text:?} in:\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn never_says(self, text: &str) -> Self {
+        assert!(!self.mentions(text), "{text:?} in:\n{}\n{}", self.stdout, self.stderr);
         self
     }
 
