@@ -122,7 +122,7 @@ impl Target {
         destination
     }
 
-    /// For commands that convert only when asked to.
+    /// `None` if no flag asks for a conversion, for the commands that otherwise show policies as stored.
     pub fn if_given(self) -> Result<Option<Destination>, ledgerlift::Error> {
         let changes_something =
             [&self.defaults, &self.map_namespace, &self.map_cluster].iter().any(|pairs| !pairs.is_empty());

@@ -54,16 +54,16 @@ impl Console {
         self.progress.clear();
         let mut text = Text::default();
         render(&mut text);
-        // There is nowhere left to report that this failed.
+        // A failure to write to standard error has nowhere to be reported.
         let _ = anstream::stderr().write_all(text.as_str().as_bytes());
     }
 
-    /// The gaps and doubts behind a verdict other than `complete`.
+    /// Prints the gaps and doubts behind a verdict other than `complete`.
     pub fn warn(&self, report: &Report) {
         self.to_stderr(|text| summary::warnings(text, report));
     }
 
-    /// For a command whose standard output has no room for notes.
+    /// Prints a report's warnings and notes to standard error, for a command whose standard output holds only data.
     pub fn warn_and_note(&self, report: &Report) {
         self.warn(report);
         if !self.quiet {

@@ -2,10 +2,10 @@ use std::path::PathBuf;
 
 use ledgerlift::ops::diff::{self, Difference, Options, Outcome, Status};
 use ledgerlift::{Error, Verdict};
-use serde_json::Value;
 
 use super::arguments::Selection;
-use super::text::{DOUBTFUL, Text, cell, styled};
+use super::differences::{self, DifferingTopic};
+use super::text::Text;
 use super::{Console, Exit};
 
 const AFTER_HELP: &str = "\
@@ -35,7 +35,8 @@ impl Args {
             Options::new(self.selection.clone().inputs(vec![self.a]), self.selection.inputs(vec![self.b]));
         options.show_secrets = self.show_secrets;
         let outcome = diff::run(&options, &console.progress)?;
-        [&outcome.a, &outcome.b].into_iter().for_each(|report| console.warn(report));
+        console.warn(&outcome.a);
+        console.warn(&outcome.b);
         console.result(&outcome, |text| render(text, &outcome))?;
         Ok(Exit::findings_if(
             !outcome.differences.is_empty() || outcome.a.verdict.max(outcome.b.verdict) == Verdict::Incomplete,
@@ -44,20 +45,15 @@ impl Args {
 }
 
 fn render(text: &mut Text, outcome: &Outcome) {
-    let value = |value: &Value| if value.is_null() { cell("unset") } else { cell(value) };
-    let rows = outcome.differences.iter().flat_map(|Difference { topic, global, status, fields, .. }| {
-        let topic = move || cell(format_args!("{topic}{}", if *global { " (global)" } else { "" }));
-        let status = move || match status {
-            Status::Differs => styled(DOUBTFUL, "differs"),
-            Status::OnlyInA => styled(DOUBTFUL, "only in A"),
-            Status::OnlyInB => styled(DOUBTFUL, "only in B"),
+    let topics = outcome.differences.iter().map(|Difference { topic, global, status, fields, .. }| {
+        let status = match status {
+            Status::Differs => "differs",
+            Status::OnlyInA => "only in A",
+            Status::OnlyInB => "only in B",
         };
-        let whole = fields.is_empty().then(|| [topic(), status(), cell(""), cell(""), cell("")]);
-        whole.into_iter().chain(
-            fields.iter().map(move |field| [topic(), status(), cell(&field.path), value(&field.a), value(&field.b)]),
-        )
+        DifferingTopic { topic, global: *global, status, fields }
     });
-    text.table(["TOPIC", "STATUS", "FIELD", "A", "B"], rows);
+    differences::table(text, ["A", "B"], topics);
     let Outcome { same, differs, only_in_a, only_in_b, .. } = outcome;
     text.line(format_args!("{same} same, {differs} differ, {only_in_a} only in A, {only_in_b} only in B"));
 }

@@ -1,9 +1,9 @@
+use ledgerlift::Error;
 use ledgerlift::ops::explain::{self, Field, Options, Outcome, Reason};
-use ledgerlift::{Error, FieldDifference};
 
 use super::arguments::{Paths, Selection, Target};
 use super::text::{BAD, BOLD, GOOD, PLAIN, Text, cell, count, styled, time};
-use super::{Console, Exit, summary};
+use super::{Console, Exit, differences, summary};
 
 const AFTER_HELP: &str = "\
 Example:
@@ -46,18 +46,10 @@ fn scope(global: bool) -> &'static str {
     if global { "global" } else { "local" }
 }
 
-fn describe(FieldDifference { path, a, b, .. }: &FieldDifference) -> String {
-    match (a.is_null(), b.is_null()) {
-        (true, _) => format!("{path} = {b}"),
-        (_, true) => format!("{path} removed"),
-        _ => format!("{path}: {a} -> {b}"),
-    }
-}
-
 fn timeline(text: &mut Text, outcome: &Outcome) {
     text.labelled(BOLD, &outcome.topic, "");
     let rows = outcome.events.iter().flat_map(|step| {
-        let mut changes = step.changes.iter().map(describe);
+        let mut changes = step.changes.iter().map(differences::as_change);
         let action = if step.wins { styled(GOOD, format_args!("{} (wins)", step.action)) } else { cell(step.action) };
         let first_change = cell(changes.next().unwrap_or_else(|| "nothing".to_owned()));
         let first =

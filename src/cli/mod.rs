@@ -7,6 +7,7 @@ mod check;
 mod console;
 mod convert;
 mod diff;
+mod differences;
 mod explain;
 mod export;
 mod generate_docs;

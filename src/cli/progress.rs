@@ -11,7 +11,7 @@ impl Bar {
         Bar(ProgressBar::with_draw_target(None, target))
     }
 
-    /// Until the next stage begins.
+    /// Hides the bar until the next stage begins.
     pub fn clear(&self) {
         self.0.finish_and_clear();
     }

@@ -66,7 +66,7 @@ pub fn limited(text: &mut Text, style: anstyle::Style, label: &str, lines: Vec<S
     }
 }
 
-/// Each line once, after the namespaces that it is about.
+/// Prints a line that several namespaces share only once, after their names.
 fn grouped<'a>(
     namespaces: impl Iterator<Item = &'a NamespaceReport>,
     lines: fn(&NamespaceReport) -> &[String],
@@ -108,7 +108,7 @@ pub fn notes(text: &mut Text, report: &Report) {
     limited(text, BOLD, "note: ", [grouped(all(), |namespace| &namespace.notes), report.notes.clone()].concat());
 }
 
-/// How far back `--as-of` can go.
+/// Prints how far back `--as-of` can go.
 pub fn history(text: &mut Text, report: &Report) {
     match report.namespaces.iter().filter_map(|namespace| namespace.history_whole_since).max() {
         Some(since) => text.line(format_args!(

@@ -18,7 +18,7 @@ pub fn escape(text: &str) -> Cow<'_, str> {
     replace_unsafe(text, is_unsafe, |letter| letter.escape_default().to_string())
 }
 
-/// JSON means the same with these escaped too. Its own line breaks stay.
+/// Escapes the unsafe characters that JSON allows in a string. The JSON's meaning and its line breaks stay as they are.
 pub fn escape_json(json: &str) -> Cow<'_, str> {
     replace_unsafe(json, |letter| letter > '~' && is_unsafe(letter), |letter| format!("\\u{:04x}", u32::from(letter)))
 }
@@ -55,12 +55,12 @@ pub fn styled(style: Style, text: impl Display) -> Cell {
     Cell { text: escape(&text.to_string()).into_owned(), style, is_number: false }
 }
 
-/// Aligned to the right, with its column's heading.
+/// A cell that is aligned to the right, as its column's heading then is too.
 pub fn number(number: impl Display) -> Cell {
     Cell { is_number: true, ..cell(number) }
 }
 
-/// Styles are always written, and stripped on the way out unless a terminal wants them.
+/// Output being built. Styles are always written, and stripped on the way out unless a terminal wants them.
 #[derive(Default)]
 pub struct Text(String);
 

@@ -2,13 +2,13 @@ use std::path::PathBuf;
 
 use ledgerlift::Error;
 use ledgerlift::ops::verify::{self, Finding, Namespace, Options, Outcome, Status};
-use serde_json::Value;
 
 use super::access::Reaching;
-use super::text::{BAD, DOUBTFUL, GOOD, Text, cell, number, styled};
+use super::differences::{self, DifferingTopic};
+use super::text::{BAD, GOOD, Text, cell, number};
 use super::{Console, Exit};
 
-/// The rest are in `--json`.
+/// The most findings that the table shows. `--json` lists them all.
 const FINDINGS_SHOWN: usize = 50;
 
 const AFTER_HELP: &str = "\
@@ -71,9 +71,9 @@ impl Args {
 pub fn warn(console: &Console, outcome: &Outcome) {
     console.to_stderr(|text| {
         for Namespace { namespace, problems, .. } in &outcome.namespaces {
-            problems
-                .iter()
-                .for_each(|problem| text.labelled(BAD.bold(), "problem: ", format_args!("{namespace}: {problem}")));
+            for problem in problems {
+                text.labelled(BAD.bold(), "problem: ", format_args!("{namespace}: {problem}"));
+            }
         }
     });
 }
@@ -87,24 +87,19 @@ fn render_counts(text: &mut Text, outcome: &Outcome) {
     text.table(["NAMESPACE", "SAME", "DIFFERS", "MISSING", "EXTRA", "UNREADABLE"], rows);
 }
 
-/// What is wrong, and the totals.
+/// Prints the topics that do not match, and then the totals.
 pub fn render(text: &mut Text, outcome: &Outcome) {
     let findings = outcome.namespaces.iter().flat_map(|found| &found.findings);
     let wrong: Vec<_> = findings.filter(|finding| finding.status != Status::Extra).collect();
-    let value = |value: &Value| if value.is_null() { cell("unset") } else { cell(value) };
-    let rows = wrong.iter().take(FINDINGS_SHOWN).flat_map(|Finding { topic, global, status, fields, .. }| {
-        let topic = move || cell(format_args!("{topic}{}", if *global { " (global)" } else { "" }));
-        let status = move || match status {
-            Status::Missing => styled(DOUBTFUL, "missing"),
-            Status::NotServed => styled(DOUBTFUL, "not served"),
-            _ => styled(DOUBTFUL, "differs"),
+    let shown = wrong.iter().take(FINDINGS_SHOWN).map(|Finding { topic, global, status, fields, .. }| {
+        let status = match status {
+            Status::Missing => "missing",
+            Status::NotServed => "not served",
+            _ => "differs",
         };
-        let whole = fields.is_empty().then(|| [topic(), status(), cell(""), cell(""), cell("")]);
-        whole.into_iter().chain(
-            fields.iter().map(move |field| [topic(), status(), cell(&field.path), value(&field.a), value(&field.b)]),
-        )
+        DifferingTopic { topic, global: *global, status, fields }
     });
-    text.table(["TOPIC", "STATUS", "FIELD", "EXPECTED", "FOUND"], rows);
+    differences::table(text, ["EXPECTED", "FOUND"], shown);
     if wrong.len() > FINDINGS_SHOWN {
         text.line(format_args!("and {} more, which --json lists", wrong.len() - FINDINGS_SHOWN));
     }
