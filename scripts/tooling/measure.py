@@ -1,6 +1,7 @@
 """Time whole processes, and control the page cache."""
 
 import os
+import resource
 import statistics
 import subprocess
 import time
@@ -19,6 +20,11 @@ def seconds(command: Command) -> float:
     if done.returncode != 0:
         raise subprocess.SubprocessError(f"{' '.join(done.args)}: exit {done.returncode}\n{done.stderr.decode()}")
     return elapsed
+
+
+def cpu_seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def medians(commands: Sequence[Command], runs: int, before_each: Callable[[Command], None]) -> list[float]:
