@@ -14,6 +14,7 @@ mod bundle;
 mod bytes;
 mod changelog;
 mod cpu;
+mod encoding;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;

@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::client_conf::ClientConf;
 use super::tls::Tls;
 use super::{Address, Error};
+use crate::encoding;
 
 /// How to reach and log in to a cluster. The default suits one without authentication.
 #[derive(Clone, Default)]
@@ -111,18 +112,23 @@ pub(super) fn unusable(path: &Path, problem: impl ToString) -> Error {
     Error::File { path: path.into(), problem: problem.to_string() }
 }
 
-/// A small text file, in UTF-8 or in any encoding that a byte order mark names.
-pub(super) fn read_text(path: &Path) -> Result<String, Error> {
+/// A small file that must be text throughout.
+fn read_text(path: &Path) -> Result<String, Error> {
+    let decoded = read_decoded(path)?;
+    encoding::require_text(&decoded).map(str::to_owned).map_err(|problem| unusable(path, problem))
+}
+
+/// A small file, as [`encoding::decode`] gives it.
+pub(super) fn read_decoded(path: &Path) -> Result<Vec<u8>, Error> {
     const LONGEST: u64 = 4 << 20;
     let file = std::fs::File::open(path).map_err(|error| unusable(path, error))?;
-    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(LONGEST);
+    let mut decoder = encoding::decode(file).take(LONGEST);
     let mut bytes = Vec::new();
     decoder.read_to_end(&mut bytes).map_err(|error| unusable(path, error))?;
     if decoder.limit() == 0 {
         return Err(unusable(path, "it is far too large to be credentials or settings"));
     }
-    // What is not UTF-8 is Latin-1, in which Java reads and writes its properties.
-    Ok(String::from_utf8(bytes).unwrap_or_else(|error| encoding_rs::mem::decode_latin1(error.as_bytes()).into_owned()))
+    Ok(bytes)
 }
 
 #[cfg(test)]
@@ -140,13 +146,10 @@ mod tests {
     }
 
     #[test]
-    fn client_conf_is_read_however_it_was_saved() {
+    fn client_conf_is_read_in_utf8_or_marked_utf16() {
         let marked = format!("\u{FEFF}{CONF}");
         let utf16 = |unit: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(unit).collect();
-        let latin1 = CONF.chars().map(|c| c as u8).collect();
-        for saved in
-            [CONF.into(), marked.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), latin1]
-        {
+        for saved in [CONF.into(), marked.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
             let access = completed(&saved, "http://a:8080");
             assert_eq!(
                 (access.token.as_deref(), access.broker_url.as_deref()),

@@ -7,7 +7,7 @@ use rustls::pki_types::pem::PemObject as _;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
 
-use super::access::{read_text, unusable};
+use super::access::{read_decoded, unusable};
 use super::{Access, Error};
 
 pub struct Tls {
@@ -39,11 +39,11 @@ impl Tls {
         let (binary, http) = match (&access.tls_cert, &access.tls_key) {
             (None, None) => (binary.with_no_client_auth(), http),
             (Some(certificate), Some(key)) => {
-                let (chain, pem) = (certificates(certificate)?, read_text(key)?);
-                let no_key = || unusable(key, "it holds no unencrypted PEM private key");
-                let http_key = PrivateKey::from_pem(pem.as_bytes()).map_err(|_| no_key())?;
+                let (chain, pem) = (certificates(certificate)?, read_decoded(key)?);
+                let no_key = || no_pem(key, &pem, "unencrypted PEM private key");
+                let http_key = PrivateKey::from_pem(&pem).map_err(|_| no_key())?;
                 let http = http.client_cert(Some(ClientCert::new_with_certs(&for_http(&chain), http_key)));
-                let binary_key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| no_key())?;
+                let binary_key = PrivateKeyDer::from_pem_slice(&pem).map_err(|_| no_key())?;
                 let binary = binary.with_client_auth_cert(chain, binary_key).map_err(|error| {
                     unusable(key, format!("it does not go with {}: {error}", certificate.display()))
                 })?;
@@ -56,8 +56,17 @@ impl Tls {
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(read_text(path)?.as_bytes()).collect();
-    parsed.ok().filter(|found| !found.is_empty()).ok_or_else(|| unusable(path, "it holds no PEM certificate"))
+    let pem = read_decoded(path)?;
+    let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&pem).collect();
+    parsed.ok().filter(|found| !found.is_empty()).ok_or_else(|| no_pem(path, &pem, "PEM certificate"))
+}
+
+/// A file that is not even text may be DER or a key store, or else PEM saved in another encoding.
+fn no_pem(path: &Path, content: &[u8], wanted: &str) -> Error {
+    match crate::encoding::require_text(content) {
+        Ok(_) => unusable(path, format!("it holds no {wanted}")),
+        Err(not_text) => unusable(path, format!("it holds no {wanted}. If it is meant to be PEM, {not_text}")),
+    }
 }
 
 fn for_http(certificates: &[CertificateDer<'_>]) -> Vec<Certificate<'static>> {

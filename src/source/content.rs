@@ -5,12 +5,11 @@ use std::io::{self, BufReader, Read, Seek, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use tempfile::{SpooledData, SpooledTempFile};
 
 use super::mapped::Mapped;
 use crate::bytes::{Reader, all_zero};
-use crate::limits;
+use crate::{encoding, limits};
 
 /// Smaller files are read, as the number of maps in a process is limited.
 const MAP_FROM_BYTES: u64 = 64 << 10;
@@ -59,35 +58,26 @@ impl Content {
     /// The same text in UTF-8, without a byte order mark, and with line feeds.
     pub fn into_text(self, name: &str) -> io::Result<Self> {
         let head = &self[..self.len().min(1 << 20)];
-        let only_returns = !head.contains(&b'\n') && head.contains(&b'\r');
-        if encoding(head).is_none() && !only_returns {
+        let lines_end_in_cr = !head.contains(&b'\n') && head.contains(&b'\r');
+        if !encoding::has_byte_order_mark(head) && !lines_end_in_cr {
+            // A dump can run to gigabytes, so text that needs no change stays where it is mapped.
             return Ok(self);
         }
-        let (mut spool, mut text, mut buffer) = (Spool::default(), text_reader(&self[..], head), vec![0; 1 << 16]);
+        let mut decoded = encoding::decode(&self[..]);
+        let mut spool = Spool::default();
+        let mut buffer = vec![0; 1 << 16];
         loop {
-            let size = text.read(&mut buffer)?;
-            buffer[..size].iter_mut().filter(|byte| only_returns && **byte == b'\r').for_each(|byte| *byte = b'\n');
+            let size = decoded.read(&mut buffer)?;
             if size == 0 {
                 return spool.finish(name);
             }
-            spool.write_all(&buffer[..size])?;
+            let text = &mut buffer[..size];
+            if lines_end_in_cr {
+                text.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+            }
+            spool.write_all(text)?;
         }
     }
-}
-
-/// From the byte order mark, or from the zero bytes that UTF-16 puts beside ASCII.
-fn encoding(head: &[u8]) -> Option<&'static Encoding> {
-    Encoding::for_bom(head).map(|(encoding, _)| encoding).or(match head {
-        [1..=127, 0, 1..=127, 0, 1..=127, 0, ..] => Some(UTF_16LE),
-        [0, 1..=127, 0, 1..=127, 0, 1..=127, ..] => Some(UTF_16BE),
-        _ => None,
-    })
-}
-
-/// Decodes `input`, which starts with `head`, to UTF-8.
-pub fn text_reader<R: Read>(input: R, head: &[u8]) -> impl Read + use<R> {
-    let utf16 = encoding(head).filter(|encoding| *encoding != encoding_rs::UTF_8);
-    encoding_rs_io::DecodeReaderBytesBuilder::new().encoding(utf16).utf8_passthru(true).strip_bom(true).build(input)
 }
 
 /// Bytes that move from memory to an unnamed temporary file as they grow.
@@ -117,24 +107,24 @@ impl Spool {
 
 /// Where an input's bytes come from. No file stays open between calls.
 #[derive(Clone)]
-pub enum Origin {
+pub enum ByteSource {
     File(PathBuf),
     /// Standard input or a pipe, which can be read only once.
     Captured(Content),
 }
 
-impl Origin {
+impl ByteSource {
     pub fn capture(mut stream: impl Read, name: &str) -> io::Result<Self> {
         let mut spool = Spool::default();
         io::copy(&mut stream, &mut spool.0)?;
-        spool.finish(name).map(Origin::Captured)
+        spool.finish(name).map(ByteSource::Captured)
     }
 
-    /// Up to `size` bytes from the start, decompressed. Damage shows later, when all of it is read.
+    /// Up to `size` bytes from the start, decompressed. Damage further on is reported by [`ByteSource::content`].
     pub fn head(&self, size: usize) -> io::Result<Vec<u8>> {
         let mut stored: Box<dyn Read> = match self {
-            Origin::File(path) => Box::new(File::open(path)?),
-            Origin::Captured(content) => Box::new(&content[..]),
+            ByteSource::File(path) => Box::new(File::open(path)?),
+            ByteSource::Captured(content) => Box::new(&content[..]),
         };
         let mut head = Vec::new();
         (&mut stored).take(size as u64).read_to_end(&mut head)?;
@@ -147,8 +137,8 @@ impl Origin {
     /// All of it, decompressed.
     pub fn content(&self, name: &str) -> io::Result<Content> {
         let stored = match self {
-            Origin::File(path) => Content::of_file(File::open(path)?, name)?,
-            Origin::Captured(content) => content.clone(),
+            ByteSource::File(path) => Content::of_file(File::open(path)?, name)?,
+            ByteSource::Captured(content) => content.clone(),
         };
         match Codec::of(&stored) {
             Some(codec) => expand(codec, &stored)?.finish(name),
@@ -183,11 +173,14 @@ impl Codec {
     }
 }
 
-/// Decompresses within the limits. Zeros are held back, since journals and ZooKeeper's logs end in many megabytes.
+/// Decompresses within the limits on expansion. Journals and ZooKeeper's logs end in many megabytes of preallocated
+/// zeros, so zeros are only counted, and are written out in full only if other bytes follow them.
 fn expand(codec: Codec, stored: &[u8]) -> io::Result<Spool> {
     let unread = std::cell::Cell::new(stored);
     let mut reader = codec.reader(Tracked(&unread))?;
-    let (mut spool, mut buffer, mut written, mut zeros) = (Spool::default(), Vec::new(), 0u64, 0u64);
+    let mut spool = Spool::default();
+    let mut buffer = Vec::new();
+    let (mut written, mut zeros) = (0u64, 0u64);
     loop {
         buffer.clear();
         let size = (&mut reader).take(1 << 18).read_to_end(&mut buffer)? as u64;
@@ -205,7 +198,9 @@ fn expand(codec: Codec, stored: &[u8]) -> io::Result<Spool> {
             return spool.write_all(&vec![0; zeros.min(1 << 18) as usize]).map(|()| spool);
         }
         if !is_zero {
-            written += size + io::copy(&mut io::repeat(0).take(std::mem::take(&mut zeros)), &mut spool.0)?;
+            io::copy(&mut io::repeat(0).take(zeros), &mut spool.0)?;
+            written += zeros + size;
+            zeros = 0;
             spool.write_all(&buffer)?;
         }
     }
@@ -222,7 +217,7 @@ impl Read for Tracked<'_, '_> {
     }
 }
 
-/// A 16-byte header, then raw Snappy blocks, each after its `u32` size.
+/// What snappy-java's `SnappyOutputStream` writes: a 16-byte header, then raw Snappy blocks, each after its `u32` size.
 struct SnappyStream<R> {
     stored: BufReader<R>,
     block: io::Cursor<Vec<u8>>,

@@ -172,7 +172,7 @@ impl Dataset {
 
     /// Tries the passwords that the ledgers' metadata holds, and the user's.
     fn verifier(&self, inputs: &Inputs) -> Result<Verifier, Error> {
-        let file = inputs.ledger_password_file.as_deref().map(|path| Input::named(path)?.text()).transpose()?;
+        let file = inputs.ledger_password_file.as_deref().map(|path| Input::named(path)?.strict_text()).transpose()?;
         let given = file.as_deref().and_then(|text| text.split(|byte| matches!(byte, b'\r' | b'\n')).next());
         let stored =
             self.catalog.census.iter().flat_map(|census| census.ledgers.values()).map(|ledger| &ledger.password[..]);

@@ -11,11 +11,12 @@ use crate::bookkeeper::dump::{self, Assembler, Piece};
 use crate::bookkeeper::ledger::{self, Ledger};
 use crate::changelog::Catalog;
 use crate::changelog::catalog::{Listing, SchemaDocument};
+use crate::encoding::{self, NotText};
 use crate::limits;
 use crate::progress::Progress;
 use crate::pulsar::admin::{self, Document};
 
-const PIECE_BYTES: usize = 1 << 20;
+const DUMP_CHUNK_BYTES: usize = 1 << 20;
 
 pub fn line_at(text: &[u8], offset: usize) -> usize {
     1 + memchr::memchr_iter(b'\n', &text[..offset]).count()
@@ -26,10 +27,10 @@ pub fn dump(input: &Input, verifier: &Verifier, progress: &dyn Progress) -> Resu
     let text = input.text()?;
     let invalid = |error: dump::Error| input.invalid_at_line(line_at(&text, error.offset), error.problem);
     let (mut assembler, mut spool, mut records) = (Assembler::default(), Spool::default(), Vec::new());
-    for batch in dump::split(&text, PIECE_BYTES).chunks(4 * rayon::current_num_threads()) {
-        let pieces: Vec<_> = batch.par_iter().map(|stretch| Piece::parse(&text, stretch.clone())).collect();
+    for batch in dump::split(&text, DUMP_CHUNK_BYTES).chunks(4 * rayon::current_num_threads()) {
+        let chunks: Vec<_> = batch.par_iter().map(|stretch| Piece::parse(&text, stretch.clone())).collect();
         records.clear();
-        pieces.into_iter().try_for_each(|piece| assembler.append(&piece?, verifier, &mut records)).map_err(invalid)?;
+        chunks.into_iter().try_for_each(|chunk| assembler.append(&chunk?, verifier, &mut records)).map_err(invalid)?;
         spool.write_all(&records).map_err(|error| input.unreadable(error))?;
         progress.advance(
             batch.iter().map(|stretch| stretch.len() as u64).sum::<u64>() * input.size.min(1 << 40) / text.len() as u64,
@@ -83,19 +84,22 @@ pub fn json_values(text: &[u8]) -> impl Iterator<Item = (usize, Result<Value, St
                         .take(error.line().saturating_sub(1))
                         .last()
                         .map_or(0, |end| end + 1);
-                    let message = error.to_string();
-                    (
-                        at + bad_line,
-                        Err(format!(
-                            "this is not valid JSON: {}",
-                            message.split(" at line ").next().unwrap_or_default()
-                        )),
-                    )
+                    (at + bad_line, Err(why_invalid(&window[bad_line..], &error)))
                 }
             });
         }
         None
     })
+}
+
+/// Why the JSON parser stopped in the line that `text` starts with.
+fn why_invalid(text: &[u8], error: &serde_json::Error) -> String {
+    let line = &text[..memchr::memchr(b'\n', text).unwrap_or(text.len())];
+    if let Err(NotText::NotUtf8 { .. }) = encoding::require_text(line) {
+        return "this is not UTF-8, and no byte order mark names another encoding. Save the file as UTF-8".to_owned();
+    }
+    let message = error.to_string();
+    format!("this is not valid JSON: {}", message.split(" at line ").next().unwrap_or_default())
 }
 
 /// Where an object or a list of objects starts in `line`. `rest` goes on past the line's end.
@@ -133,7 +137,7 @@ pub fn admin_json(input: &Input, catalog: &mut Catalog) -> Result<bool, Error> {
 
 /// The text of a schema file: the schema itself, or the admin API's answer with one schema in it.
 pub fn schema_text(input: &Input) -> Result<String, Error> {
-    let text = input.text()?;
+    let text = input.strict_text()?;
     let (offset, value) = json_values(&text).next().ok_or_else(|| input.invalid("it holds no JSON"))?;
     let value = value.map_err(|problem| input.invalid_at_line(line_at(&text, offset), problem))?;
     match admin::parse(&value) {

@@ -9,8 +9,9 @@ use memchr::memmem;
 use rayon::prelude::*;
 
 use super::Error;
-use super::content::{self, Content, Origin};
+use super::content::{ByteSource, Content};
 use crate::bookkeeper::{dump, entry_log, journal};
+use crate::encoding::{self, NotText};
 use crate::{bundle, replay_file, zookeeper};
 
 const MAGIC_BYTES: usize = 512;
@@ -44,11 +45,11 @@ pub struct Input {
     pub is_named: bool,
     pub kind: Kind,
     pub size: u64,
-    origin: Origin,
+    origin: ByteSource,
 }
 
 impl Input {
-    fn new(path: &Path, is_named: bool, size: u64, origin: Origin) -> Self {
+    fn new(path: &Path, is_named: bool, size: u64, origin: ByteSource) -> Self {
         let name = if path == "-" { "standard input".to_owned() } else { path.display().to_string() };
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         Input { name, path, is_named, kind: Kind::Empty, size, origin }
@@ -57,9 +58,9 @@ impl Input {
     /// A file, a pipe or `-`, not yet recognised.
     pub fn named(path: &Path) -> Result<Self, Error> {
         let open = || match (path != "-").then(|| path.metadata()).transpose()? {
-            Some(metadata) if metadata.is_file() => Ok((metadata.len(), Origin::File(path.into()))),
-            Some(_) => Ok((0, Origin::capture(std::fs::File::open(path)?, "a pipe")?)),
-            None => Ok((0, Origin::capture(io::stdin(), "standard input")?)),
+            Some(metadata) if metadata.is_file() => Ok((metadata.len(), ByteSource::File(path.into()))),
+            Some(_) => Ok((0, ByteSource::capture(std::fs::File::open(path)?, "a pipe")?)),
+            None => Ok((0, ByteSource::capture(io::stdin(), "standard input")?)),
         };
         open().map(|(size, origin)| Input::new(path, true, size, origin)).map_err(|source| unreadable(path, source))
     }
@@ -70,6 +71,13 @@ impl Input {
 
     pub fn text(&self) -> Result<Content, Error> {
         self.content()?.into_text(&self.name).map_err(|source| self.unreadable(source))
+    }
+
+    /// As [`Input::text`], for a file that must be text throughout, such as a schema or a password.
+    pub fn strict_text(&self) -> Result<Content, Error> {
+        let text = self.text()?;
+        encoding::require_text(&text).map_err(|problem| self.invalid(problem))?;
+        Ok(text)
     }
 
     pub fn unreadable(&self, source: io::Error) -> Error {
@@ -126,7 +134,7 @@ fn list_directory(root: &Path, files: &mut Vec<Input>, walked: &mut Walked) -> R
     {
         match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
             Ok((metadata, path)) if metadata.is_file() => {
-                files.push(Input::new(&path, false, metadata.len(), Origin::File(path.clone())))
+                files.push(Input::new(&path, false, metadata.len(), ByteSource::File(path.clone())))
             }
             Ok((metadata, _)) => walked.skipped += u64::from(!metadata.is_dir()),
             // What a loop leads back to is being walked anyway.
@@ -202,10 +210,25 @@ fn recognise(input: &Input) -> io::Result<Option<Kind>> {
     {
         Some(kind) => Ok(Some(kind)),
         None => {
-            let (head, mut text) = (input.origin.head(TEXT_HEAD_BYTES)?, Vec::new());
-            content::text_reader(&head[..], &head).read_to_end(&mut text)?;
-            Ok(by_text(&text))
+            let mut text = Vec::new();
+            encoding::decode(&input.origin.head(TEXT_HEAD_BYTES)?[..]).read_to_end(&mut text)?;
+            match by_text(&text) {
+                None if zero_bytes_hide_an_input(input, text) => {
+                    Err(io::Error::new(ErrorKind::InvalidData, NotText::ZeroBytes))
+                }
+                kind => Ok(kind),
+            }
         }
+    }
+}
+
+/// Whether an unrecognised text would have been read but for its zero bytes. Such a file is refused even in a walked
+/// folder, where skipping it could leave a namespace out in silence.
+fn zero_bytes_hide_an_input(input: &Input, mut text: Vec<u8>) -> bool {
+    text.retain(|byte| *byte != 0);
+    match by_text(&text) {
+        Some(Kind::JsonLines | Kind::Empty) => input.is_named,
+        kind => kind.is_some(),
     }
 }
 

@@ -6,6 +6,7 @@ mod support;
 mod check;
 mod convert;
 mod damage;
+mod encodings;
 mod fuzzed;
 mod machine;
 mod proof;

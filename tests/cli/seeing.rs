@@ -147,7 +147,6 @@ fn as_people_save(text: &str) -> Vec<Vec<u8>> {
         marked.into(),
         little,
         big,
-        utf16(&windows, u16::to_le_bytes),
         trimmed.into(),
         session.into(),
         text.replace('\n', "\r").into(),

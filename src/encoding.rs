@@ -1,0 +1,69 @@
+//! The one place where a file's bytes become text: UTF-8, or the encoding that a byte order mark names.
+
+use std::io::Read;
+
+/// Why a file cannot be read as text. No message quotes the file, which may hold a secret.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum NotText {
+    #[error("it holds zero bytes, as UTF-16 without a byte order mark does. Save it as UTF-8")]
+    ZeroBytes,
+    #[error("line {line} is not UTF-8, and no byte order mark names another encoding. Save the file as UTF-8")]
+    NotUtf8 { line: usize },
+}
+
+/// Drops a byte order mark, and turns the UTF-16 behind one into UTF-8. Any other bytes pass unchanged and unchecked,
+/// since a shell's dump may hold binary payloads between its lines of text.
+pub fn decode(bytes: impl Read) -> impl Read {
+    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+/// Whether [`decode`] would change a file that starts with `head`.
+pub fn has_byte_order_mark(head: &[u8]) -> bool {
+    encoding_rs::Encoding::for_bom(head).is_some()
+}
+
+/// What [`decode`] gave, for a file that must be text throughout. The error is for the first byte that is not.
+pub fn require_text(decoded: &[u8]) -> Result<&str, NotText> {
+    let Some(first) = decoded.utf8_chunks().next() else { return Ok("") };
+    if first.valid().contains('\0') {
+        return Err(NotText::ZeroBytes);
+    }
+    if !first.invalid().is_empty() {
+        return Err(NotText::NotUtf8 { line: 1 + first.valid().matches('\n').count() });
+    }
+    Ok(first.valid())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TEXT: &str = "one\r\ncafé 😀\r\n";
+
+    fn read(bytes: &[u8]) -> Result<String, NotText> {
+        let mut decoded = Vec::new();
+        decode(bytes).read_to_end(&mut decoded).unwrap();
+        require_text(&decoded).map(str::to_owned)
+    }
+
+    fn utf16(text: &str) -> [Vec<u8>; 2] {
+        [u16::to_le_bytes, u16::to_be_bytes].map(|to_bytes| text.encode_utf16().flat_map(to_bytes).collect())
+    }
+
+    #[test]
+    fn utf8_and_marked_utf16_give_the_same_text() {
+        let marked = format!("\u{feff}{TEXT}");
+        for saved in [TEXT.into(), marked.clone().into_bytes()].into_iter().chain(utf16(&marked)) {
+            assert_eq!(read(&saved).as_deref(), Ok(TEXT));
+        }
+        assert_eq!(read(b"").as_deref(), Ok(""));
+    }
+
+    #[test]
+    fn no_other_encoding_is_guessed() {
+        for saved in utf16(TEXT) {
+            assert_eq!(read(&saved), Err(NotText::ZeroBytes));
+        }
+        assert_eq!(read(b"one\r\ncaf\xe9\r\n"), Err(NotText::NotUtf8 { line: 2 }));
+    }
+}
