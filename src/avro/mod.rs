@@ -1,26 +1,16 @@
 //! Avro datums, read without a value tree.
 //!
-//! A [`Plan`] is compiled once per pair of schemas, and then checks and rewrites a datum in one pass. A [`Probe`] picks
-//! a few fields out of one. [`json`] is the slow road, for people to read.
+//! A [`Plan`] rewrites datums from one schema to another. A [`Projection`] picks a few fields out of a datum. [`json`]
+//! decodes all of one, slowly, for people to read.
 
-mod compile;
-mod draft;
 pub mod json;
-mod opening;
-mod plan;
-mod probe;
-mod record;
+mod projection;
+mod rewrite;
 mod schema;
-mod sheet;
-mod shortcut;
-mod step;
-#[cfg(test)]
-mod tests;
 pub mod wire;
 
-pub use compile::{Action, Rule};
-pub use plan::{Change, Plan, Workspace};
-pub use probe::Probe;
+pub use projection::Projection;
+pub use rewrite::{Change, Plan, Rule, RuleAction, Workspace};
 pub use schema::{Field, SchemaError, Type};
 
 /// Why a datum cannot be read, or cannot be written under another schema.

@@ -114,7 +114,7 @@ pub(super) fn join(path: &str, name: &str) -> String {
     if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") }
 }
 
-/// Defaults play no part here, and Pulsar stores some that a strict parser refuses.
+/// The transcoder ignores a schema's defaults, and Pulsar stores some that a strict parser refuses.
 fn drop_defaults(json: &mut serde_json::Value) {
     match json {
         serde_json::Value::Object(members) => {

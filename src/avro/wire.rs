@@ -1,4 +1,4 @@
-//! Avro's binary encoding: the only code that touches a datum's raw bytes.
+//! Avro's binary encoding, as "Binary Encoding" in <https://avro.apache.org/docs/1.11.1/specification/> defines it.
 
 use super::Type;
 use crate::bytes::Reader;
@@ -103,6 +103,7 @@ pub fn skip(reader: &mut Reader<'_>, kind: &Type) -> Result<(), Fault> {
     let ahead = reader.0.first_chunk().map_or(u64::MAX, |word| u64::from_le_bytes(*word));
     let varint_size = (!ahead & 0x8080_8080_8080_8080).trailing_zeros() as usize / 8 + 1;
     let first = ahead as u8 as usize;
+    // A first byte with neither bit of 0x81 set is a whole varint that is not negative, and twice its value.
     let size = match kind {
         Type::Int if varint_size <= 4 => varint_size,
         Type::Long if varint_size <= 8 => varint_size,

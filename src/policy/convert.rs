@@ -8,7 +8,7 @@ use super::mapping::Mapping;
 use super::release::Release;
 use super::schema::{Schema, SchemaId, Schemas};
 use super::{field_path, rules};
-use crate::avro::{self, Action, Change, Plan, Rule, SchemaError, Workspace};
+use crate::avro::{self, Change, Plan, Rule, RuleAction, SchemaError, Workspace};
 use crate::pulsar::names::GLOBAL_PREFIX;
 
 /// How many topics are named for each lost field.
@@ -76,12 +76,12 @@ impl<'a> Converter<'a> {
 
     /// Makes UPDATEs of the events without an action, or with `always` of every event, as in a final state.
     pub fn action_rule(always: bool) -> Rule {
-        let action = if always { Action::Set } else { Action::Fill };
+        let action = if always { RuleAction::Set } else { RuleAction::Fill };
         Rule { path: "actionType".into(), action: action("UPDATE".into()) }
     }
 
     pub fn worker(&self) -> Worker<'_, 'a> {
-        Worker { converter: self, slots: Vec::new(), lost_topics: BTreeMap::new() }
+        Worker { converter: self, plans: Vec::new(), lost_topics: BTreeMap::new() }
     }
 
     fn plan(&self, key: PlanKey<'a>) -> Result<Arc<Plan>, SchemaError> {
@@ -96,7 +96,8 @@ impl<'a> Converter<'a> {
     }
 }
 
-struct Slot<'a> {
+/// A plan, with one worker's workspace for it.
+struct PlanInUse<'a> {
     key: PlanKey<'a>,
     plan: Arc<Plan>,
     workspace: Workspace,
@@ -107,7 +108,7 @@ struct Slot<'a> {
 /// One thread's share of a conversion.
 pub struct Worker<'c, 'a> {
     converter: &'c Converter<'a>,
-    slots: Vec<Slot<'a>>,
+    plans: Vec<PlanInUse<'a>>,
     lost_topics: BTreeMap<String, BTreeSet<String>>,
 }
 
@@ -117,11 +118,11 @@ impl<'a> Worker<'_, 'a> {
     #[inline]
     pub fn convert(&mut self, event: &Event<'_>, moved_to: Option<&'a str>, out: &mut Vec<u8>) -> Result<(), Error> {
         let Some(schema) = event.schema else { return Ok(()) };
-        let index = match self.slots.iter().rposition(|slot| slot.key == (schema, moved_to)) {
+        let index = match self.plans.iter().rposition(|in_use| in_use.key == (schema, moved_to)) {
             Some(index) => index,
-            None => self.add_slot((schema, moved_to))?,
+            None => self.add_plan((schema, moved_to))?,
         };
-        let Slot { plan, workspace, .. } = &mut self.slots[index];
+        let PlanInUse { plan, workspace, .. } = &mut self.plans[index];
         if plan.run(event.payload, workspace, out)? {
             self.note_loss(index, event);
         }
@@ -136,22 +137,24 @@ impl<'a> Worker<'_, 'a> {
     }
 
     #[cold]
-    fn add_slot(&mut self, key: PlanKey<'a>) -> Result<usize, SchemaError> {
+    fn add_plan(&mut self, key: PlanKey<'a>) -> Result<usize, SchemaError> {
         let plan = self.converter.plan(key)?;
-        self.slots.push(Slot {
+        self.plans.push(PlanInUse {
             key,
             workspace: plan.workspace(),
             counts_at_last_loss: vec![0; plan.changes().len()],
             plan,
         });
-        Ok(self.slots.len() - 1)
+        Ok(self.plans.len() - 1)
     }
 
     #[cold]
     fn note_loss(&mut self, index: usize, event: &Event<'_>) {
-        let Slot { plan, workspace, counts_at_last_loss, .. } = &mut self.slots[index];
+        let PlanInUse { plan, workspace, counts_at_last_loss, .. } = &mut self.plans[index];
         for ((change, count), before) in plan.changes().iter().zip(workspace.counts()).zip(counts_at_last_loss) {
-            if let (Change::Loss { path }, true) = (change, std::mem::replace(before, *count) != *count) {
+            let has_grown = *before != *count;
+            *before = *count;
+            if has_grown && let Change::Loss { path } = change {
                 name_topics(
                     self.lost_topics.entry(field_path(path).to_owned()).or_default(),
                     [event.topic_name().into_owned()],
@@ -162,7 +165,7 @@ impl<'a> Worker<'_, 'a> {
 
     pub fn finish(self) -> Tally {
         let mut tally = Tally { lost_topics: self.lost_topics, ..Tally::default() };
-        for Slot { plan, workspace, .. } in self.slots {
+        for PlanInUse { plan, workspace, .. } in self.plans {
             for (change, count) in plan.changes().iter().zip(workspace.counts()).filter(|(_, count)| **count > 0) {
                 *tally.counts.entry(change.clone()).or_default() += count;
             }
@@ -171,7 +174,7 @@ impl<'a> Worker<'_, 'a> {
     }
 }
 
-/// Keeps the first by name, so that the choice does not depend on which thread met them.
+/// Adds `topics`, and keeps those that sort first, so that the choice does not depend on which thread met them.
 fn name_topics(named: &mut BTreeSet<String>, topics: impl IntoIterator<Item = String>) {
     named.extend(topics);
     while named.len() > NAMED_TOPICS {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::event_path;
-use crate::avro::{Action, Rule};
+use crate::avro::{Rule, RuleAction};
 
 /// Old names to new ones. Each name is mapped once, so two can be swapped.
 #[derive(Debug, Clone, Default)]
@@ -36,18 +36,18 @@ impl Mapping {
         if let Some((tenant, local)) = new_namespace.and_then(|namespace| namespace.split_once('/')) {
             let set = |field, name: &str| Rule {
                 path: format!("topicPoliciesEvent.{field}"),
-                action: Action::Set(name.into()),
+                action: RuleAction::Set(name.into()),
             };
             rules.extend([set("tenant", tenant), set("namespace", local)]);
         }
         if !self.namespaces.is_empty() {
             let mapping = self.clone();
-            let action = Action::Rewrite(Arc::new(move |topic| mapping.topic(topic)));
+            let action = RuleAction::Rewrite(Arc::new(move |topic| mapping.topic(topic)));
             rules.push(Rule { path: event_path("shadowTopics"), action });
         }
         if !self.clusters.is_empty() {
             let clusters = self.clusters.clone();
-            let action = Action::Rewrite(Arc::new(move |cluster| clusters.get(cluster).cloned()));
+            let action = RuleAction::Rewrite(Arc::new(move |cluster| clusters.get(cluster).cloned()));
             let lists = [event_path("replicationClusters"), "replicateTo".to_owned()];
             rules.extend(lists.map(|path| Rule { path, action: action.clone() }));
         }

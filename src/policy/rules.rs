@@ -5,9 +5,10 @@ use serde_json::Value;
 use super::release::Release;
 use super::schema::Schema;
 use super::{POLICIES, event_path, field_path};
-use crate::avro::{Action, Rule, Type, json};
+use crate::avro::{Rule, RuleAction, Type, json};
 
-/// Field, value, and the first release to get it. A null in these makes a broker throw, or is not allowed at all.
+/// Field, value, and the first release to get it. A null in one of these fields either makes a broker throw
+/// (`hazards::FATAL_NULLS` says where), or is not allowed by the schema.
 pub const FILLS: [(&str, &str, Release); 6] = [
     ("backLogQuotaMap", "{}", Release::new(2, 6, 0)),
     ("backLogQuotaMap.limitTime", "-1", Release::new(2, 8, 0)),
@@ -27,10 +28,11 @@ const DEFAULTS: [(&str, &str); 2] = [
     ("offloadPolicies.managedLedgerOffloadedReadPriority", "\"TIERED_STORAGE_FIRST\""),
 ];
 
-/// A quota's size fields, in the order that brokers read them. Each one that the target has gets the size.
+/// A quota's size fields, in the order that `BacklogQuotaImpl.getLimitSize` reads them. Each one that the target has
+/// gets the size.
 pub const QUOTA_SIZES: [&str; 2] = ["limitSize", "limit"];
 pub const QUOTAS: &str = "backLogQuotaMap";
-/// Before 2.8.0 a broker throws on a quota under this key.
+/// The key of a time quota, which apache/pulsar#10093 added in 2.8.0. An earlier broker throws on it.
 pub const TIME_QUOTA: &str = "message_age";
 
 /// What one event of a log nearly always shares with the next.
@@ -58,18 +60,18 @@ pub fn standard(target: Release) -> Vec<Rule> {
     let fills = FILLS
         .iter()
         .filter(|(.., since)| target >= *since)
-        .map(|(field, fill, _)| rule(field, Action::Fill(value(fill))));
+        .map(|(field, fill, _)| rule(field, RuleAction::Fill(value(fill))));
     let harmless = unset_values().chain(DEFAULTS.map(|(field, text)| (field, value(text))));
-    let sizes = QUOTA_SIZES.map(|size| rule(&format!("{QUOTAS}.{size}"), Action::TakeFrom(QUOTA_SIZES)));
-    let time_quota = (target < Release::new(2, 8, 0)).then(|| rule(QUOTAS, Action::DropKey(TIME_QUOTA)));
-    // It only steers the message between clusters, and `replay` sets it anew.
-    let routing = Rule { path: "replicateTo".into(), action: Action::Disposable };
+    let sizes = QUOTA_SIZES.map(|size| rule(&format!("{QUOTAS}.{size}"), RuleAction::TakeFrom(QUOTA_SIZES)));
+    let time_quota = (target < Release::new(2, 8, 0)).then(|| rule(QUOTAS, RuleAction::DropKey(TIME_QUOTA)));
+    // `replicateTo` only steers the message between clusters, and `replay` sets it anew.
+    let routing = Rule { path: "replicateTo".into(), action: RuleAction::Disposable };
     fills
-        .chain(harmless.map(|(field, value)| rule(field, Action::Harmless(value))))
+        .chain(harmless.map(|(field, value)| rule(field, RuleAction::Harmless(value))))
         .chain(sizes)
         .chain(time_quota)
         .chain([routing])
-        .chain(REPEATED.map(|path| Rule { path: path.into(), action: Action::Repeats }))
+        .chain(REPEATED.map(|path| Rule { path: path.into(), action: RuleAction::Repeats }))
         .collect()
 }
 
@@ -105,7 +107,7 @@ pub fn user_fill(target: &Schema, field: &str, text: &str) -> Result<Rule, Strin
         return Err("brokers cannot take a null in this field".into());
     }
     json::encode(kind, &value, &mut Vec::new()).map_err(|mismatch| mismatch.to_string())?;
-    Ok(Rule { path, action: Action::Fill(value) })
+    Ok(Rule { path, action: RuleAction::Fill(value) })
 }
 
 /// JSON, or for convenience a bare word or a list of them with commas.
@@ -162,7 +164,7 @@ mod tests {
     #[test]
     fn a_default_is_found_by_path_or_by_a_unique_name_and_read_by_its_type() {
         let fill = |field: &str, text: &str| match user_fill(&schema("4.2"), field, text) {
-            Ok(Rule { path, action: Action::Fill(value) }) => Some((field_path(&path).to_owned(), value)),
+            Ok(Rule { path, action: RuleAction::Fill(value) }) => Some((field_path(&path).to_owned(), value)),
             _ => None,
         };
         for (field, text, path, value) in [

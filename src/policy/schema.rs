@@ -7,10 +7,10 @@ use serde_json::Value;
 use super::event::Action;
 use super::release::{Release, Row, TABLE};
 use super::{POLICIES, event_path};
-use crate::avro::{self, Probe, SchemaError, Type, wire};
+use crate::avro::{self, Projection, SchemaError, Type, wire};
 use crate::bytes::Reader;
 
-/// Among the probe's paths. That of the policies is next.
+/// The index of the topic's local name among the paths that [`Schema::parse`] projects. The policies come next.
 const LOCAL_NAME_PATH: usize = 5;
 
 #[derive(Debug)]
@@ -19,11 +19,12 @@ pub struct Schema {
     pub root: Type,
     /// The built-in schema with the same layout, if there is one.
     row: OnceLock<Option<&'static Row>>,
-    probe: Probe<9>,
-    /// By symbol index.
+    projection: Projection<9>,
+    /// The action for each symbol of the `actionType` enum.
     actions: Vec<Action>,
+    /// The index of TOPIC_POLICY in the `eventType` enum.
     topic_policy_type: Option<usize>,
-    /// See [`Head::before_name`].
+    /// Only the policies follow the topic's local name, and they hold no scope. See [`Head::before_name`].
     name_is_last: bool,
 }
 
@@ -63,13 +64,13 @@ impl Schema {
         }
         let paths =
             ["actionType", "eventType", &domain, &tenant, &namespace, &topic, POLICIES, &event_path("isGlobal")];
-        let probe = Probe::compile(&root, &paths);
-        let name_is_last = probe.ends_with_nullables([LOCAL_NAME_PATH, LOCAL_NAME_PATH + 1]);
+        let projection = Projection::compile(&root, &paths);
+        let name_is_last = projection.ends_with_nullables([LOCAL_NAME_PATH, LOCAL_NAME_PATH + 1]);
         Ok(Schema {
             text: text.to_owned(),
             root,
             row: OnceLock::new(),
-            probe,
+            projection,
             actions,
             topic_policy_type,
             name_is_last,
@@ -99,7 +100,7 @@ impl Schema {
         self.row().map_or_else(|| "an unknown build".to_owned(), Row::span)
     }
 
-    /// Whether a release that writes it has that trait.
+    /// Whether `has_trait` holds for any of the releases that write this schema.
     pub fn may_be(&self, has_trait: impl Fn(Release) -> bool) -> bool {
         self.row().is_some_and(|row| row.releases().any(has_trait))
     }
@@ -112,20 +113,27 @@ impl Schema {
     #[inline(always)]
     pub fn head<'a>(&self, payload: &'a [u8]) -> Result<Head<'a>, avro::Error> {
         let mut found = [None; _];
-        self.probe.run(payload, &mut found)?;
+        self.projection.run(payload, &mut found)?;
         let [action, event_type, domain, tenant, namespace, local, policies, global, _] = found;
         let index = |value: &[u8]| wire::long(&mut Reader(value)).ok().and_then(|index| usize::try_from(index).ok());
-        // Up to 2.8.0 brokers take an event without an action for an update.
+        // Up to 2.8.0, `SystemTopicBasedTopicPoliciesService` never looks at the action, so a missing one is an update.
         let action = action.map_or(Some(Action::Update), |value| self.actions.get(index(value)?).copied());
         let action = action.ok_or(wire::Fault::Symbol)?;
         let applies =
             event_type.and_then(index) == self.topic_policy_type && (policies.is_some() || action == Action::Delete);
+        let topic = match (domain, tenant, namespace, local) {
+            (Some(domain), Some(tenant), Some(namespace), Some(local)) => Some([domain, tenant, namespace, local]),
+            _ => None,
+        };
+        let before_name = match (local, policies) {
+            (Some(local), Some(policies)) if self.name_is_last => before_name(payload, local, policies),
+            _ => None,
+        };
         Ok(Head {
             action: if applies { action } else { Action::Ignored },
             global: global.is_some_and(|value| value.first() == Some(&1)),
-            topic: (|| Some([domain?, tenant?, namespace?, local?]))(),
-            before_name: (local.zip(policies).filter(|_| self.name_is_last))
-                .and_then(|(local, policies)| before_name(payload, local, policies)),
+            topic,
+            before_name,
         })
     }
 
@@ -157,9 +165,10 @@ impl Schema {
     }
 }
 
-/// `payload` up to the tag of `local`, which the tag of `policies` follows.
+/// `payload` up to and including the union tag of the topic's local name. The payload must end in that tag, the name's
+/// length, `local`, the policies' tag and `policies`.
 fn before_name<'a>(payload: &'a [u8], local: &[u8], policies: &[u8]) -> Option<&'a [u8]> {
-    // Only the last byte of a length can look like a tag.
+    // Every byte of a varint but the last has its high bit set, so going back from there, the first tag is the name's.
     let last_of_length = payload.len().checked_sub(policies.len() + 1 + local.len() + 1)?;
     payload.get(..=payload[..last_of_length].iter().rposition(|byte| *byte == wire::PRESENT)?)
 }

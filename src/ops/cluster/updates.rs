@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Brokers;
 use crate::Error;
-use crate::avro::{Action as RuleAction, Rule};
+use crate::avro::{Rule, RuleAction};
 use crate::changelog::Verdict;
 use crate::output::Output;
 use crate::policy::convert::{Converter, Tally};

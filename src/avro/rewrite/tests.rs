@@ -1,13 +1,13 @@
-//! Holds a plan's quick ways to its general one, and both to a full decode.
+//! Checks that a plan's fast paths agree with its general path, and both with a full decode.
 
 use fastrand::Rng;
 use serde_json::json;
 
-use super::record::Usage;
-use super::shortcut::Shortcut;
-use super::step::Step;
-use super::wire::{self, Fault};
-use super::{Action, Error, Field, Plan, Rule, Type, Workspace, json};
+use super::fast_path::FastPath;
+use super::record::FieldUse;
+use super::value::ValuePlan;
+use crate::avro::wire::{self, Fault};
+use crate::avro::{Error, Field, Plan, Rule, RuleAction, Type, Workspace, json};
 use crate::policy::release::{Row, TABLE};
 use crate::policy::rules;
 use crate::policy::schema::Schema;
@@ -48,13 +48,13 @@ fn random_datum(kind: &Type, depth: usize, random: &mut Rng, out: &mut Vec<u8>) 
     }
 }
 
-fn remove_shortcuts(step: &mut Step) {
-    match step {
-        Step::Array(inner) | Step::Map { values: inner, .. } => remove_shortcuts(inner),
-        Step::Record(record) => record.sources.iter_mut().for_each(|source| {
-            (source.shortcut, source.likely_nulls) = (Shortcut::None, 0);
-            if let Usage::Routed(routes) = &mut source.usage {
-                routes.iter_mut().for_each(|route| remove_shortcuts(&mut route.step));
+fn remove_fast_paths(value_plan: &mut ValuePlan) {
+    match value_plan {
+        ValuePlan::Array(inner) | ValuePlan::Map { values: inner, .. } => remove_fast_paths(inner),
+        ValuePlan::Record(record) => record.sources.iter_mut().for_each(|source| {
+            (source.fast_path, source.likely_nulls) = (FastPath::None, 0);
+            if let FieldUse::Assigned(assignments) = &mut source.usage {
+                assignments.iter_mut().for_each(|route| remove_fast_paths(&mut route.value_plan));
             }
         }),
         _ => {}
@@ -73,8 +73,8 @@ fn check_pair(from: &'static Row, to: &'static Row, random: &mut Rng) -> usize {
     let (source, target) = (Schema::built_in(from), Schema::built_in(to));
     let rules = rules::standard(to.releases().max().unwrap());
     let [quick, mut general] = [(); 2].map(|()| Plan::compile(&source.root, &target.root, &rules).unwrap());
-    remove_shortcuts(&mut general.root);
-    general.opening_fields = 0;
+    remove_fast_paths(&mut general.root);
+    general.prefix_fields = 0;
 
     let (mut used, mut converted) = (quick.workspace(), 0);
     for _ in 0..8 {
@@ -110,7 +110,7 @@ fn check_pair(from: &'static Row, to: &'static Row, random: &mut Rng) -> usize {
 }
 
 #[test]
-fn every_pair_of_schemas_gives_the_same_with_and_without_shortcuts() {
+fn every_pair_of_schemas_gives_the_same_with_and_without_fast_paths() {
     let mut random = Rng::with_seed(7);
     for from in TABLE.iter() {
         let converted: usize = TABLE.iter().map(|to| check_pair(from, to, &mut random)).sum();
@@ -153,7 +153,7 @@ fn records_are_merged_only_as_far_as_their_fields_fit() {
 #[test]
 fn a_datum_that_its_defaults_blow_up_is_refused() {
     let list = |field: Option<_>| Type::Array(record(field).into());
-    let rule = Rule { path: "text".into(), action: Action::Fill(json!("x".repeat(1 << 20))) };
+    let rule = Rule { path: "text".into(), action: RuleAction::Fill(json!("x".repeat(1 << 20))) };
     let plan = Plan::compile(&list(None), &list(Some(("text".into(), Type::String))), &[rule]).unwrap();
     let items = |count| {
         let mut datum = Vec::new();

@@ -5,19 +5,20 @@
 
 use std::ops::Range;
 
-use super::wire::{self, Fault};
+use crate::avro::wire::{self, Fault};
 use crate::bytes::Reader;
 use crate::limits;
 
+/// A value of up to this many bytes is copied as exactly this many.
 const CHUNK: usize = 32;
-/// All but the largest events are rewritten within this many bytes of the start.
+/// All but the largest events are rewritten within this many bytes of the buffer's start.
 const NEAR: usize = 4096;
 
-/// The next bytes. Those past the datum mean nothing, and a plan that goes on to them fails in the end.
-pub(super) type Ahead = [u8; 48];
-const SPARE: usize = size_of::<Ahead>();
+/// The next bytes to read. Any that lie past the datum's end are padding: a plan that consumes them fails when it ends.
+pub(super) type Lookahead = [u8; 48];
+const SPARE: usize = size_of::<Lookahead>();
 
-/// Bytes of the sheet.
+/// A range of bytes in a [`Scratch`].
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Span {
     pub start: u32,
@@ -44,54 +45,55 @@ impl Span {
     }
 }
 
-/// The part of a sheet that has been written.
-pub(super) struct Old<'a> {
+/// The part of a [`Scratch`] that has been written, which holds the datum.
+pub(super) struct Written<'a> {
     bytes: &'a [u8],
-    pub at: &'a mut usize,
+    pub read_at: &'a mut usize,
 }
 
-impl<'a> Old<'a> {
+impl<'a> Written<'a> {
     #[inline(always)]
-    pub fn ahead(&self, at: u32) -> Option<&'a Ahead> {
+    pub fn ahead(&self, at: u32) -> Option<&'a Lookahead> {
         self.bytes.get(at as usize..at as usize + SPARE)?.first_chunk()
     }
 }
 
-/// The rest of it.
-pub(super) struct New<'a> {
+/// The part of a [`Scratch`] that is still free.
+pub(super) struct Unwritten<'a> {
     bytes: &'a mut [u8],
     start: usize,
-    top: &'a mut usize,
+    write_at: &'a mut usize,
 }
 
-impl New<'_> {
-    /// `write` says how many bytes count. `None` if it declines, or there is no room.
+impl Unwritten<'_> {
+    /// Has `write` fill the next bytes and say how many of them count. `None` if it declines, or there is no room.
     #[inline(always)]
-    pub fn write(&mut self, write: impl FnOnce(&mut Ahead) -> Option<usize>) -> Option<Span> {
-        let start = *self.top;
-        *self.top += write(self.bytes.get_mut(start - self.start..)?.first_chunk_mut()?)?;
-        Some(Span::new(start..*self.top))
+    pub fn write(&mut self, write: impl FnOnce(&mut Lookahead) -> Option<usize>) -> Option<Span> {
+        let start = *self.write_at;
+        let free = self.bytes.get_mut(start - self.start..)?.first_chunk_mut()?;
+        *self.write_at += write(free)?;
+        Some(Span::new(start..*self.write_at))
     }
 }
 
-pub(super) struct Sheet {
+pub(super) struct Scratch {
     bytes: Vec<u8>,
     constants: usize,
     datum: Range<usize>,
     /// Where the next byte is read.
-    pub at: usize,
+    pub read_at: usize,
     /// Where the next byte is written.
-    pub top: usize,
+    pub write_at: usize,
 }
 
-impl Sheet {
+impl Scratch {
     pub fn new(constants: &[u8]) -> Self {
-        Sheet {
+        Scratch {
             bytes: [constants, &[0; NEAR + CHUNK]].concat(),
             constants: constants.len(),
             datum: constants.len()..constants.len(),
-            at: 0,
-            top: 0,
+            read_at: 0,
+            write_at: 0,
         }
     }
 
@@ -105,9 +107,9 @@ impl Sheet {
     /// Starts on a new datum.
     #[inline]
     pub fn load(&mut self, datum: &[u8]) {
-        (self.at, self.top) = (self.datum.start, self.datum.start);
+        (self.read_at, self.write_at) = (self.datum.start, self.datum.start);
         self.put(datum);
-        self.datum.end = self.top;
+        self.datum.end = self.write_at;
         self.put(&[0; SPARE]);
     }
 
@@ -118,16 +120,16 @@ impl Sheet {
 
     #[inline(always)]
     pub fn rest(&self) -> Result<Reader<'_>, Fault> {
-        self.bytes.get(self.at..self.datum.end).map(Reader).ok_or(Fault::Short)
+        self.bytes.get(self.read_at..self.datum.end).map(Reader).ok_or(Fault::Short)
     }
 
     /// Has `read` take a value from the datum. Also gives the value's bytes.
     #[inline(always)]
     pub fn read<T>(&mut self, read: impl FnOnce(&mut Reader<'_>) -> Result<T, Fault>) -> Result<(T, Span), Fault> {
-        let (start, mut reader) = (self.at, self.rest()?);
+        let (start, mut reader) = (self.read_at, self.rest()?);
         let value = read(&mut reader)?;
-        self.at = self.datum.end - reader.0.len();
-        Ok((value, Span::new(start..self.at)))
+        self.read_at = self.datum.end - reader.0.len();
+        Ok((value, Span::new(start..self.read_at)))
     }
 
     #[inline(always)]
@@ -135,43 +137,47 @@ impl Sheet {
         &self.bytes[span.range()]
     }
 
-    /// To read from the one part while writing to the other.
+    /// Lets a caller read the datum while it writes new values.
     #[inline(always)]
-    pub fn split(&mut self) -> (Old<'_>, New<'_>) {
-        let (old, new) = self.bytes.split_at_mut(self.top);
-        (Old { bytes: old, at: &mut self.at }, New { bytes: new, start: self.top, top: &mut self.top })
+    pub fn split(&mut self) -> (Written<'_>, Unwritten<'_>) {
+        let (old, new) = self.bytes.split_at_mut(self.write_at);
+        (
+            Written { bytes: old, read_at: &mut self.read_at },
+            Unwritten { bytes: new, start: self.write_at, write_at: &mut self.write_at },
+        )
     }
 
     #[inline(always)]
     pub fn put(&mut self, bytes: &[u8]) {
         self.room(bytes.len()).copy_from_slice(bytes);
-        self.top += bytes.len();
+        self.write_at += bytes.len();
     }
 
     #[inline]
     pub fn put_long(&mut self, value: i64) {
-        self.top += wire::encode_long(value, self.room(wire::LONG_BYTES));
+        self.write_at += wire::encode_long(value, self.room(wire::LONG_BYTES));
     }
 
-    /// Writes a copy of `span`, which may lie in the way.
+    /// Writes a copy of `span`, which may overlap the place that it is copied to.
     #[inline(always)]
     pub fn copy(&mut self, span: Span) {
         self.room(span.range().len());
         match self.bytes.first_chunk_mut() {
-            Some(near) if self.top.max(span.start as usize) + span.range().len() < NEAR => {
-                copy_near(near, span, self.top)
+            Some(near) if self.write_at.max(span.start as usize) + span.range().len() < NEAR => {
+                copy_near(near, span, self.write_at)
             }
-            _ => copy_exactly(&mut self.bytes, span, self.top),
+            _ => copy_exactly(&mut self.bytes, span, self.write_at),
         }
-        self.top += span.size as usize;
+        self.write_at += span.size as usize;
     }
 
-    /// Writes `template` with some of its stretches replaced, which come in order. No two replacements may overlap.
+    /// Writes `template` with `edits` made, each a span of it and the span that replaces that. Edits come in the
+    /// template's order, and no two replacements may overlap.
     #[inline(always)]
     pub fn splice(&mut self, template: Span, edits: impl Iterator<Item = (Span, Span)>) -> Result<Span, Fault> {
-        // Each byte so far is copied once at most.
-        let start = self.top;
-        self.top = match self.bytes.first_chunk_mut() {
+        // Each byte below `start` is copied once at most, so the result ends below twice `start`.
+        let start = self.write_at;
+        self.write_at = match self.bytes.first_chunk_mut() {
             Some(near) if 2 * start < NEAR => splice(template, edits, start, |span, to| copy_near(near, span, to)),
             _ if start > limits::REWRITING_BYTES => return Err(Fault::Large),
             _ => {
@@ -179,26 +185,26 @@ impl Sheet {
                 splice(template, edits, start, |span, to| copy_exactly(&mut self.bytes, span, to))
             }
         };
-        Ok(Span::new(start..self.top))
+        Ok(Span::new(start..self.write_at))
     }
 
     #[inline(always)]
     fn room(&mut self, size: usize) -> &mut [u8] {
-        if self.top + size > self.bytes.len() {
+        if self.write_at + size > self.bytes.len() {
             self.grow(size);
         }
-        &mut self.bytes[self.top..self.top + size]
+        &mut self.bytes[self.write_at..self.write_at + size]
     }
 
     #[cold]
     fn grow(&mut self, size: usize) {
         // Zeros from the allocator take no memory until they are written.
-        let old = std::mem::replace(&mut self.bytes, vec![0; 2 * (self.top + size)]);
+        let old = std::mem::replace(&mut self.bytes, vec![0; 2 * (self.write_at + size)]);
         self.bytes[..old.len()].copy_from_slice(&old);
     }
 }
 
-/// Gives the end of what `copy` wrote.
+/// Has `copy` write the edited template span by span from `top` on, and gives the offset where it ends.
 #[inline(always)]
 fn splice(
     template: Span,
@@ -220,7 +226,8 @@ fn splice(
     top
 }
 
-/// Both must start below [`NEAR`], which spares the bounds checks. A chunk of bytes behind the copy may change too.
+/// Copies `span` to `to`. Both must start below [`NEAR`], which spares the bounds checks. Up to [`CHUNK`] bytes behind
+/// the copy may be overwritten too.
 #[inline(always)]
 fn copy_near(bytes: &mut [u8; NEAR + CHUNK], span: Span, to: usize) {
     let from = span.start as usize % NEAR;
