@@ -85,7 +85,7 @@ pub fn put_sized(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
-/// `ones` bytes of all ones, then zeros. `N` is at most 64.
+/// A mask that keeps the first `ones` of `N` bytes: that many bytes of 0xff, then zeros. `N` is at most 64.
 #[inline(always)]
 pub fn leading_mask<const N: usize>(ones: usize) -> &'static [u8; N] {
     static WINDOW: [[u8; 64]; 2] = [[0xff; _], [0; _]];

@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
+/// What the threads of [`in_order`] share. Tasks are numbered by their place in the list.
 struct Queue<B, E> {
     next_task: usize,
     next_to_hand_over: usize,
+    /// Filled buffers that wait for their turn, by task.
     ready: BTreeMap<usize, Result<B, E>>,
+    /// Buffers that were handed over, to be filled again.
     spare: Vec<B>,
     error: Option<E>,
     panicked: bool,

@@ -1,4 +1,4 @@
-//! The `VERSION` file in each of a bookie's directories.
+//! The `VERSION` file in each of a bookie's directories, as BookKeeper's `Cookie` writes it.
 
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Cookie {
@@ -15,6 +15,7 @@ impl Cookie {
         let field = |name: &str| {
             text.lines().find_map(|line| line.trim().strip_prefix(name)?.strip_prefix(": \"")?.strip_suffix('"'))
         };
+        // `Cookie.encodeDirPaths` writes the number of directories, then each path behind an escaped tab.
         let ledger_directories = field("ledgerDirs")?.split('\\').next()?.parse().ok()?;
         Some(Cookie {
             bookie: field("bookieHost")?.to_owned(),

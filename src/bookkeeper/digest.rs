@@ -1,4 +1,6 @@
 //! Ledger digests. Each covers an entry's header and payload, and sits between them.
+//!
+//! BookKeeper writes them in `CRC32CDigestManager`, `CRC32DigestManager` and `MacDigestManager`.
 
 use hmac::{Hmac, Mac};
 use sha1::{Digest, Sha1};
@@ -9,7 +11,7 @@ pub const CRC32C_SIZE: usize = 4;
 pub const CRC32_SIZE: usize = 8;
 pub const MAC_SIZE: usize = 20;
 
-/// What to try on an entry, which does not name its own digest. The two CRCs are always tried.
+/// An entry does not say which digest it carries, so this tries each: both CRCs, and then a MAC for each password.
 #[derive(Clone, Default)]
 pub struct Verifier {
     macs: Vec<Hmac<Sha1>>,
@@ -18,6 +20,7 @@ pub struct Verifier {
 impl Verifier {
     /// Also tries MAC, with each of these passwords and with the empty one.
     pub fn with_passwords<'a>(passwords: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        // `MacDigestManager` keys its HMAC with the SHA-1 of "mac" and the password.
         let mac =
             |password| Hmac::new_from_slice(&Sha1::new_with_prefix(b"mac").chain_update(password).finalize()).ok();
         Verifier { macs: passwords.into_iter().chain([&b""[..]]).filter_map(mac).collect() }
@@ -43,7 +46,7 @@ impl Verifier {
 #[inline]
 pub fn crc_payload(body: &[u8]) -> Option<&[u8]> {
     let (header, rest) = body.split_first_chunk::<{ Header::SIZE }>()?;
-    // CRC32 is stored as an i64, so its four zero bytes give it away.
+    // `CRC32DigestManager` stores its 32 bits as an `i64`, so that digest starts with four zero bytes.
     if let Some((stored @ [0, 0, 0, 0, ..], payload)) = rest.split_first_chunk::<CRC32_SIZE>() {
         let mut crc = crc32fast::Hasher::new();
         crc.update(header);

@@ -6,8 +6,10 @@
 //! | `readledger -bookie` | `Lid, Eid` | the whole entry, as Netty prints it |
 //! | `readlog`, `readjournal` | `Lid, Eid, ByteOffset, EntrySize` | digest and payload |
 //!
-//! An entry that arrives without a checkable digest is sealed with a fresh one, and then rests on Pulsar's own
-//! checksum. An entry of the wrong size gets a digest that fails, and so counts as a damaged copy.
+//! BookKeeper's `ReadLedgerCommand` and `FormatUtil` print the header lines, and `HexDumpEntryFormatter` the rows.
+//!
+//! An entry that is printed without a checkable digest gets a fresh one, so only Pulsar's own checksum vouches for it.
+//! An entry of the wrong size gets a digest that fails, and so counts as a damaged copy.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -15,7 +17,7 @@ use std::ops::Range;
 use memchr::memmem;
 
 use super::digest::{CRC32_SIZE, CRC32C_SIZE, MAC_SIZE, Verifier};
-use super::{Header, put_record, put_sealed_record};
+use super::{Header, put_record, put_record_with_crc};
 use crate::limits;
 
 pub const MARKER: &[u8] = b"--------- Lid=";
@@ -51,15 +53,19 @@ pub struct Error {
     pub problem: Problem,
 }
 
+/// What an entry's hex rows hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Form {
+    /// From `readledger`. `length` is the ledger's running length after this entry.
     Payload { length: i64 },
+    /// From `readledger -bookie`: header, digest and payload.
     Whole,
+    /// From `readlog` or `readjournal`: digest and payload. `size` counts the entry's header too.
     Digested { size: usize },
 }
 
 #[derive(Debug)]
-struct Printed {
+struct PrintedEntry {
     offset: usize,
     ledger: i64,
     entry: i64,
@@ -70,14 +76,14 @@ struct Printed {
     has_raw_text: bool,
 }
 
-/// The entries of one stretch of a dump.
+/// The entries in one of the ranges that [`split`] gives.
 #[derive(Debug, Default)]
-pub struct Piece {
-    entries: Vec<Printed>,
+pub struct ParsedChunk {
+    entries: Vec<PrintedEntry>,
     bytes: Vec<u8>,
 }
 
-/// Cuts `text` at header lines into stretches of about `size` bytes, which can be parsed apart.
+/// Cuts `text` at header lines into ranges of about `size` bytes, which can be parsed apart.
 pub fn split(text: &[u8], size: usize) -> Vec<Range<usize>> {
     let mut stretches = Vec::new();
     let mut start = 0;
@@ -92,18 +98,18 @@ pub fn split(text: &[u8], size: usize) -> Vec<Range<usize>> {
     stretches
 }
 
-impl Piece {
+impl ParsedChunk {
     pub fn parse(text: &[u8], stretch: Range<usize>) -> Result<Self, Error> {
-        let mut piece = Piece { entries: Vec::new(), bytes: Vec::with_capacity(stretch.len() / 4) };
+        let mut chunk = ParsedChunk { entries: Vec::new(), bytes: Vec::with_capacity(stretch.len() / 4) };
         let marker = memmem::Finder::new(MARKER);
         let mut offset = stretch.start;
         for end in memchr::memchr_iter(b'\n', &text[stretch.clone()]).map(|at| stretch.start + at).chain([stretch.end])
         {
             let line = &text[offset..end];
-            piece.take_line(line, offset, &marker).map_err(|problem| Error { offset, problem })?;
+            chunk.take_line(line, offset, &marker).map_err(|problem| Error { offset, problem })?;
             offset = stretch.end.min(end + 1);
         }
-        Ok(piece)
+        Ok(chunk)
     }
 
     fn take_line(&mut self, line: &[u8], offset: usize, marker: &memmem::Finder<'_>) -> Result<(), Problem> {
@@ -113,7 +119,7 @@ impl Piece {
             if row_offset == 0 && !current.bytes.is_empty() {
                 return Err(Problem::Headless);
             }
-            // A row out of step is left out, and the entry then fails its size check.
+            // A row whose offset does not follow the previous row's is left out, so the entry fails its size check.
             if row_offset == current.bytes.len() {
                 self.bytes.extend_from_slice(&row[..count]);
                 current.bytes.end += count;
@@ -169,7 +175,7 @@ fn hex_byte(cell: &[u8]) -> Option<u8> {
     (high | low < 16).then_some(high << 4 | low)
 }
 
-fn parse_header(fields: &[u8], offset: usize, start: usize) -> Option<Printed> {
+fn parse_header(fields: &[u8], offset: usize, start: usize) -> Option<PrintedEntry> {
     let fields = str::from_utf8(&fields[..memmem::find(fields, b" ---")?]).ok()?;
     let mut fields = fields.split(", ");
     let ledger = parse_ledger_id(fields.next()?)?;
@@ -179,7 +185,7 @@ fn parse_header(fields: &[u8], offset: usize, start: usize) -> Option<Printed> {
         (Some(size), None) => Form::Payload { length: size.strip_prefix("EntrySize=")?.parse().ok()? },
         (Some(_), Some(size)) => Form::Digested { size: size.strip_prefix("EntrySize=")?.parse().ok()? },
     };
-    Some(Printed { offset, ledger, entry, confirmed: -1, form, bytes: start..start, has_raw_text: false })
+    Some(PrintedEntry { offset, ledger, entry, confirmed: -1, form, bytes: start..start, has_raw_text: false })
 }
 
 /// Decimal, or the low half of a UUID. Bare hex cannot be told from decimal, so it is not read.
@@ -190,7 +196,7 @@ fn parse_ledger_id(text: &str) -> Option<i64> {
     }
 }
 
-/// Writes the pieces of one dump, in order, as records.
+/// Writes the chunks of one dump, in order, as records.
 #[derive(Default)]
 pub struct Assembler {
     /// Per ledger, the last entry seen and the running length there.
@@ -200,9 +206,9 @@ pub struct Assembler {
 }
 
 impl Assembler {
-    pub fn append(&mut self, piece: &Piece, verifier: &Verifier, out: &mut Vec<u8>) -> Result<(), Error> {
-        for printed in piece.entries.iter().filter(|printed| printed.entry >= 0) {
-            let (ledger, offset, bytes) = (printed.ledger, printed.offset, &piece.bytes[printed.bytes.clone()]);
+    pub fn append(&mut self, chunk: &ParsedChunk, verifier: &Verifier, out: &mut Vec<u8>) -> Result<(), Error> {
+        for printed in chunk.entries.iter().filter(|printed| printed.entry >= 0) {
+            let (ledger, offset, bytes) = (printed.ledger, printed.offset, &chunk.bytes[printed.bytes.clone()]);
             if bytes.is_empty() && printed.has_raw_text {
                 return Err(Error { offset, problem: Problem::NotHex(ledger) });
             }
@@ -215,8 +221,8 @@ impl Assembler {
         Ok(())
     }
 
-    fn append_entry(&mut self, printed: &Printed, bytes: &[u8], verifier: &Verifier, out: &mut Vec<u8>) {
-        let &Printed { ledger, entry, confirmed, .. } = printed;
+    fn append_entry(&mut self, printed: &PrintedEntry, bytes: &[u8], verifier: &Verifier, out: &mut Vec<u8>) {
+        let &PrintedEntry { ledger, entry, confirmed, .. } = printed;
         let previous = self.lengths.get(&ledger).filter(|(last, _)| *last == entry - 1).map(|(_, length)| *length);
         let before = if entry == 0 { Some(0) } else { previous };
         let header = |length| Header { ledger, entry, confirmed, length };
@@ -226,10 +232,14 @@ impl Assembler {
             Form::Whole if bytes.len() < Header::SIZE => return damaged(out, 0),
             Form::Whole => return crate::bytes::put_sized(out, bytes),
             Form::Payload { length } => {
-                match before.map_or(!bytes.is_empty(), |before| length.checked_sub(before) == Some(bytes.len() as i64))
-                {
-                    true => put_sealed_record(out, &header(length), bytes),
-                    false => damaged(out, length),
+                let has_right_size = match before {
+                    Some(before) => length.checked_sub(before) == Some(bytes.len() as i64),
+                    None => !bytes.is_empty(),
+                };
+                if has_right_size {
+                    put_record_with_crc(out, &header(length), bytes);
+                } else {
+                    damaged(out, length);
                 }
                 length
             }
@@ -237,8 +247,8 @@ impl Assembler {
             Form::Digested { .. } => {
                 let likely = likely_digest_size(bytes).min(bytes.len());
                 let Some(before) = before else {
-                    // The length is not printed, and without the earlier entries the digest cannot be checked.
-                    return put_sealed_record(out, &header((bytes.len() - likely) as i64), &bytes[likely..]);
+                    // The digest covers the running length, which is unknown without the earlier entries.
+                    return put_record_with_crc(out, &header((bytes.len() - likely) as i64), &bytes[likely..]);
                 };
                 let start = out.len();
                 let mut write = |digest_size: usize| {
@@ -247,21 +257,26 @@ impl Assembler {
                     put_record(out, &header(length), &[], bytes);
                     (length, verifier.payload(&out[start + 4..]).is_some())
                 };
-                match write(likely) {
-                    (length, true) => length,
-                    _ => Some(write(MAC_SIZE)).filter(|(_, passes)| *passes).unwrap_or_else(|| write(likely)).0,
+                if let (length, true) = write(likely) {
+                    length
+                } else if let (length, true) = write(MAC_SIZE) {
+                    length
+                } else {
+                    // No digest passes, so the record is left as a damaged copy.
+                    write(likely).0
                 }
             }
         };
         self.lengths.insert(ledger, (entry, length));
     }
 
+    /// Fails if entries were printed, and none of them with any bytes.
     pub fn finish(self) -> Result<(), Error> {
         self.first_empty.filter(|_| !self.has_bytes).map_or(Ok(()), Err)
     }
 }
 
-/// Judged by where a Pulsar entry's first bytes stand.
+/// The size of the digest that `bytes` starts with, judged by where the magic of a Pulsar entry follows it.
 fn likely_digest_size(bytes: &[u8]) -> usize {
     let entry_at = |at: usize| matches!(bytes.get(at..), Some([0x0e, 1 | 2, ..]));
     match bytes {
@@ -276,11 +291,11 @@ mod tests {
     use super::*;
     use crate::bookkeeper::{digest, records};
 
-    fn payloads(text: &str, piece_size: usize) -> Result<Vec<Option<Vec<u8>>>, Problem> {
+    fn payloads(text: &str, chunk_size: usize) -> Result<Vec<Option<Vec<u8>>>, Problem> {
         let (mut assembler, mut out) = (Assembler::default(), Vec::new());
-        for stretch in split(text.as_bytes(), piece_size) {
-            let piece = Piece::parse(text.as_bytes(), stretch).map_err(|error| error.problem)?;
-            assembler.append(&piece, &Verifier::default(), &mut out).map_err(|error| error.problem)?;
+        for stretch in split(text.as_bytes(), chunk_size) {
+            let chunk = ParsedChunk::parse(text.as_bytes(), stretch).map_err(|error| error.problem)?;
+            assembler.append(&chunk, &Verifier::default(), &mut out).map_err(|error| error.problem)?;
         }
         assembler.finish().map_err(|error| error.problem)?;
         Ok(records(&out).map(|(_, body)| digest::crc_payload(body).map(<[u8]>::to_vec)).collect())
@@ -295,8 +310,8 @@ mod tests {
 
     #[test]
     fn text_beside_the_rows_is_not_read_as_hex_wherever_the_dump_is_split() {
-        for piece_size in [1, 30, 1000] {
-            assert_eq!(payloads(TWO_ENTRIES, piece_size), Ok(vec![Some(b"AB ".to_vec()), Some(b"00".to_vec())]));
+        for chunk_size in [1, 30, 1000] {
+            assert_eq!(payloads(TWO_ENTRIES, chunk_size), Ok(vec![Some(b"AB ".to_vec()), Some(b"00".to_vec())]));
         }
     }
 

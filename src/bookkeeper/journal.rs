@@ -4,7 +4,8 @@ use crate::bytes::Reader;
 
 pub const MAGIC: [u8; 4] = *b"BKLG";
 
-/// Where the records start: from version 5 the header is zero-filled to a sector.
+/// Where the records start. `JournalChannel` writes the magic and an `i32` version, and from version 5 fills the
+/// header with zeros up to a 512-byte sector.
 pub fn first_record(file: &[u8]) -> usize {
     let unaligned = Reader(file.get(8..).unwrap_or_default()).u32().is_some_and(|size| size != 0);
     match Reader(file.get(4..).unwrap_or_default()).i32() {
@@ -13,7 +14,11 @@ pub fn first_record(file: &[u8]) -> usize {
     }
 }
 
-/// The journal that a `lastMark` file names. Everything in earlier ones has reached the entry logs.
+/// The journal that a `lastMark` file names. Everything in earlier journals has reached the entry logs.
+/// BookKeeper's `LogMark` writes the file: the journal's id and an offset in it, both `i64`.
 pub fn marked_journal(last_mark: &[u8]) -> Option<u64> {
-    (last_mark.len() == 16).then(|| Reader(last_mark).array().map(u64::from_be_bytes))?
+    if last_mark.len() != 16 {
+        return None;
+    }
+    Reader(last_mark).array().map(u64::from_be_bytes)
 }

@@ -1,4 +1,6 @@
 //! A ledger's metadata, from its ZooKeeper node or from the line that `listledgers -meta` prints.
+//!
+//! BookKeeper's `LedgerMetadataSerDe` writes the node, and `LedgerMetadataImpl.toString` the line.
 
 use std::collections::BTreeMap;
 
@@ -16,14 +18,15 @@ const NO_DIGEST: i32 = 4;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ledger {
-    /// Recorded once the ledger is closed; -1 if it is empty.
+    /// The last entry's id, which is recorded once the ledger is closed; -1 if it is empty.
     pub last_entry: Option<i64>,
     pub write_quorum: usize,
     pub ack_quorum: usize,
     /// The bookies in use from each entry on.
     pub ensembles: BTreeMap<i64, Vec<String>>,
+    /// The digest type is DUMMY, so the entries carry no digest.
     pub undigested: bool,
-    /// Kept out of bundles, whose entries are sealed anew.
+    /// Kept out of bundles, whose entries get a fresh CRC32C digest that needs no password.
     #[serde(skip)]
     pub password: Vec<u8>,
     pub tags: BTreeMap<String, Vec<u8>>,
@@ -76,7 +79,7 @@ impl Ledger {
         str::from_utf8(self.tags.get(key)?).ok()
     }
 
-    /// The bookies that `entry` was, or would have been, sent to.
+    /// The bookies that `entry` was, or would have been, sent to, by `RoundRobinDistributionSchedule`.
     pub fn write_set(&self, entry: i64) -> Vec<&str> {
         let Some((_, bookies)) = self.ensembles.range(..=entry).next_back() else { return Vec::new() };
         let first = usize::try_from(entry).unwrap_or(0) % bookies.len().max(1);
@@ -92,7 +95,8 @@ impl Ledger {
     }
 }
 
-/// The id in a node's path, such as `/ledgers/00/0001/L2345`, for the hierarchical and flat layouts.
+/// The id in a node's path, such as `/ledgers/00/0001/L2345`, for the hierarchical and flat layouts of
+/// BookKeeper's `HierarchicalLedgerManager`, `LongHierarchicalLedgerManager` and `FlatLedgerManager`.
 pub fn id_from_path(path: &str) -> Option<i64> {
     let (parents, last) = path.rsplit_once("/L")?;
     let is_number = |part: &&str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
@@ -102,7 +106,7 @@ pub fn id_from_path(path: &str) -> Option<i64> {
     parts.concat().parse().ok()
 }
 
-/// Each ledger in the output of `listledgers -meta`. The error is the line that could not be read.
+/// Each ledger in the output of `listledgers -meta`. The error is the number of a line that could not be read.
 pub fn parse_listing(text: &str) -> impl Iterator<Item = Result<(i64, Ledger), usize>> {
     let mut id = None;
     text.lines().zip(1..).filter_map(move |(line, number)| {

@@ -13,7 +13,7 @@ pub mod scan;
 
 use crate::bytes::Reader;
 
-/// The four `i64` that start an entry. The digest and the payload follow.
+/// The four `i64` that start an entry, as BookKeeper's `DigestManager` writes them. The digest and the payload follow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Header {
     pub ledger: i64,
@@ -51,7 +51,7 @@ pub fn put_record(out: &mut Vec<u8>, header: &Header, digest: &[u8], payload: &[
 }
 
 /// Appends a record under a fresh CRC32C digest.
-pub fn put_sealed_record(out: &mut Vec<u8>, header: &Header, payload: &[u8]) {
+pub fn put_record_with_crc(out: &mut Vec<u8>, header: &Header, payload: &[u8]) {
     put_record(out, header, &digest::crc32c(&header.encode(), payload), payload);
 }
 

@@ -17,12 +17,16 @@ pub const PAGE_ENTRIES: i64 = 1024;
 const CHUNK_BYTES: usize = 16 << 20;
 /// How far into a chunk its worker looks for a record before leaving it to the previous chunk's worker.
 const CHUNK_SEARCH_BYTES: usize = 256 << 10;
-/// Too few bytes for any entry that Pulsar writes to hide in, next to a record that is no entry.
-const SMALL: usize = 64;
+/// No entry that Pulsar writes fits in this many bytes, so a gap of this size cannot hide one.
+const TOO_SMALL_FOR_AN_ENTRY: usize = 64;
+/// Up to this size, records are prefetched as one range of bytes. Larger ones are prefetched by their headers.
 const SMALL_RECORD_BYTES: usize = 448;
+/// BookKeeper's `directentrylogger.Buffer` pads each flush with this byte, up to a multiple of [`DIRECT_IO_BLOCK`].
 const DIRECT_IO_PAD: u8 = 0xf0;
 const DIRECT_IO_BLOCK: usize = 4096;
+/// `Journal.PADDING_MASK`: it stands in place of a size, and the padding's own size follows.
 const JOURNAL_PAD: i32 = -256;
+/// The entry ids of journal records that are no entries: the `METAENTRY_ID_` constants of `BookieImpl`.
 const JOURNAL_MARKS: [i64; 4] = [-0x1000, -0x2000, -0x4000, -0x8000];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,9 +43,10 @@ pub struct Run {
     pub bytes: Range<usize>,
 }
 
-/// A record that passes neither CRC. Any one of its fields may be the wrong one.
+/// A record that passes neither CRC: it is damaged, or has a MAC or no digest. If it is damaged, the damage may be in
+/// `header`.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Suspect {
+pub struct UnverifiedRecord {
     pub header: Header,
     pub bytes: Range<usize>,
 }
@@ -49,7 +54,7 @@ pub struct Suspect {
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Scan {
     pub runs: Vec<Run>,
-    pub suspects: Vec<Suspect>,
+    pub unverified: Vec<UnverifiedRecord>,
     /// Damage that entries may lie under.
     pub unreadable: Vec<Range<usize>>,
     /// The highest ledger with a record that passed its digest.
@@ -58,15 +63,15 @@ pub struct Scan {
     pub ends_in_zeros: bool,
 }
 
-/// The caller's interest in a file.
+/// Lets the caller choose which records a scan lists, and follow its progress.
 pub trait Filter: Sync {
     /// Whether to list the run that ends in this record. `payload` is there if it passed a CRC.
     fn wants_run(&self, last: &Header, payload: Option<&[u8]>) -> bool;
     /// Whether to list a record that failed both CRCs.
-    fn wants_suspect(&self, header: &Header, body: &[u8]) -> bool;
+    fn wants_unverified(&self, header: &Header, body: &[u8]) -> bool;
     /// Called before each chunk is read.
     fn reading(&self, _bytes: Range<usize>) {}
-    /// Called after it, with how many of its bytes are in listed runs.
+    /// Called after each chunk is read, with how many of its bytes are in listed runs.
     fn done_with(&self, _bytes: Range<usize>, _kept: usize) {}
 }
 
@@ -76,7 +81,7 @@ pub fn scan(file: &[u8], start: usize, framing: Framing, filter: &impl Filter) -
 }
 
 fn scan_in_chunks(file: &[u8], start: usize, framing: Framing, filter: &impl Filter, chunk: usize) -> Scan {
-    let walk = |from: usize, until: usize| Walk { file, framing, filter, scan: Scan::default() }.run(from, until);
+    let walk = |from: usize, until: usize| ChunkScan { file, framing, filter, scan: Scan::default() }.run(from, until);
     let guesses: Vec<_> = (start..file.len())
         .into_par_iter()
         .step_by(chunk)
@@ -93,7 +98,8 @@ fn scan_in_chunks(file: &[u8], start: usize, framing: Framing, filter: &impl Fil
         })
         .collect();
 
-    // A worker's guess at its first record counts only if the walk before it stopped exactly there.
+    // A worker can mistake bytes inside a payload for its chunk's first record. So its result counts only if the scan
+    // of the previous chunk stopped exactly there. Otherwise the chunk is scanned again.
     let (mut whole, mut at) = (Scan::default(), start);
     for (until, guess) in guesses {
         let (part, stop) = match guess {
@@ -102,7 +108,7 @@ fn scan_in_chunks(file: &[u8], start: usize, framing: Framing, filter: &impl Fil
         };
         at = stop;
         whole.runs.extend(part.runs);
-        whole.suspects.extend(part.suspects);
+        whole.unverified.extend(part.unverified);
         whole.unreadable.extend(part.unreadable);
         whole.highest_ledger = whole.highest_ledger.max(part.highest_ledger);
         whole.ends_in_zeros |= part.ends_in_zeros;
@@ -122,9 +128,10 @@ fn find_record(file: &[u8], mut within: Range<usize>) -> Option<usize> {
     let mut budget = 16 * within.len() + (16 << 20);
     let plausible = |body: &[u8]| {
         Header::decode(body).is_some_and(|header| {
-            let ids =
+            let ids_fit =
                 header.ledger >= 0 && (0..1 << 40).contains(&header.entry) && (-1..1 << 40).contains(&header.confirmed);
-            ids && ((body.len() - Header::SIZE) as i64 - digest::CRC32_SIZE as i64..1 << 50).contains(&header.length)
+            let least_length = (body.len() - Header::SIZE) as i64 - digest::CRC32_SIZE as i64;
+            ids_fit && (least_length..1 << 50).contains(&header.length)
         })
     };
     within.find(|at| {
@@ -135,14 +142,15 @@ fn find_record(file: &[u8], mut within: Range<usize>) -> Option<usize> {
     })
 }
 
-struct Walk<'a, F> {
+/// One thread's pass over one chunk of a file.
+struct ChunkScan<'a, F> {
     file: &'a [u8],
     framing: Framing,
     filter: &'a F,
     scan: Scan,
 }
 
-impl<'a, F: Filter> Walk<'a, F> {
+impl<'a, F: Filter> ChunkScan<'a, F> {
     /// Takes every record that starts in `at..until`, and says where the next one starts.
     fn run(mut self, mut at: usize, until: usize) -> (Scan, usize) {
         while at < until {
@@ -160,6 +168,7 @@ impl<'a, F: Filter> Walk<'a, F> {
         Header::decode(body).filter(|header| header.ledger >= 0 && header.entry >= 0).zip(Some(body))
     }
 
+    /// Follows the run whose first record is at `start`, and says where the next record starts.
     fn take_run(&mut self, start: usize, mut last: Header, mut body: &'a [u8], until: usize) -> usize {
         let page = last.entry / PAGE_ENTRIES;
         let mut end = start + 4 + body.len();
@@ -172,15 +181,18 @@ impl<'a, F: Filter> Walk<'a, F> {
             && next.length > last.length
             && (size_is_confirmed || self.hides_nothing(body, end))
         {
-            // Each hop would otherwise wait for memory, and a final state take 27% more CPU time.
-            // Large records mostly come in one size.
+            // Without a prefetch each hop waits for memory, and a final state takes 27% more CPU time.
+            // Large records mostly come in one size, which predicts where the twelfth header from here is.
             match next_body.len() {
                 ..=SMALL_RECORD_BYTES => cpu::prefetch(next_body, 8 * SMALL_RECORD_BYTES, SMALL_RECORD_BYTES),
                 size => cpu::prefetch(next_body, 12 * (size + 4) - 32, 128),
             }
+            // The running length grows by the payload's size. What is left of the body must be a header and a digest.
             let overhead = (next_body.len() as i64).wrapping_sub(next.length.wrapping_sub(last.length));
-            size_is_confirmed = next.entry == last.entry + 1 && (0..SMALL as i64).contains(&overhead);
-            (last, body, end) = (next, next_body, end + 4 + next_body.len());
+            size_is_confirmed = next.entry == last.entry + 1 && (0..TOO_SMALL_FOR_AN_ENTRY as i64).contains(&overhead);
+            last = next;
+            body = next_body;
+            end += 4 + next_body.len();
         }
 
         let payload = digest::crc_payload(body);
@@ -194,26 +206,28 @@ impl<'a, F: Filter> Walk<'a, F> {
         self.pass_unverified(end - body.len() - 4..end)
     }
 
+    /// Whether the record that ends at `end` is sound, or at least has no sound record inside its body.
     fn hides_nothing(&self, body: &[u8], end: usize) -> bool {
         digest::crc_payload(body).is_some() || find_record(self.file, end - body.len()..end).is_none()
     }
 
-    /// Moves past a record that fails both CRCs: it is damaged, or has a digest that only the reader of its ledger knows.
+    /// Moves past a record that fails both CRCs: it is damaged, or has a MAC or no digest.
     #[cold]
     fn pass_unverified(&mut self, record: Range<usize>) -> usize {
         let Range { start, end } = record;
-        // A journal pads after each flush, so a record with only zeros behind it was never acknowledged.
+        // `Journal.writePaddingBytes` pads after each flush, so a journal's record with only zeros behind it was never
+        // acknowledged.
         let is_last = all_zero(&self.file[end..]);
         if find_record(self.file, start + 4..end).is_some() {
             return self.recover(start);
         }
         let sound_next = self.entry_at(end).is_some() || self.filler_end(end).is_some();
         if !sound_next && let Some(end) = self.true_end(start) {
-            self.suspect(start..end);
+            self.note_unverified(start..end);
             return end;
         }
         if !(is_last && end < self.file.len() && self.framing == Framing::Journal) {
-            self.suspect(record);
+            self.note_unverified(record);
         }
         end
     }
@@ -222,7 +236,7 @@ impl<'a, F: Filter> Walk<'a, F> {
     #[cold]
     fn skip_other(&mut self, at: usize) -> usize {
         if let Some(end) = self.filler_end(at) {
-            let is_empty = end - at <= SMALL || all_zero(&self.file[at + 8..end]);
+            let is_empty = end - at <= TOO_SMALL_FOR_AN_ENTRY || all_zero(&self.file[at + 8..end]);
             return if is_empty { end } else { find_record(self.file, at + 4..end).unwrap_or(end) };
         }
         if all_zero(&self.file[at..]) {
@@ -272,35 +286,39 @@ impl<'a, F: Filter> Walk<'a, F> {
     /// Finds the way back to the records after a size field at `start` that cannot be right.
     fn recover(&mut self, start: usize) -> usize {
         if let Some(end) = self.true_end(start) {
-            self.suspect(start..end);
+            self.note_unverified(start..end);
             return end;
         }
         let next = find_record(self.file, start + 1..self.file.len());
         let end = next.unwrap_or(self.file.len());
         let lost = &self.file[start..end];
-        let stray_bytes = lost.iter().filter(|byte| **byte != 0).nth(SMALL).is_none();
+        let is_nearly_all_zeros = lost.iter().filter(|byte| **byte != 0).nth(TOO_SMALL_FOR_AN_ENTRY).is_none();
         let was_padding = lost.len() <= 2 * DIRECT_IO_BLOCK && !all_zero(&lost[..lost.len().min(8)]);
         let cut_short = next.is_none() && Reader(lost).u32().is_none_or(|size| size as usize > lost.len() - 4);
-        // Padding follows a flush, so there were records before it.
+        // A journal is padded only after a flush, so padding among the lost bytes means that records were lost too.
         let follows_a_flush = memchr::memmem::find(lost, &JOURNAL_PAD.to_be_bytes()).is_some();
-        if next.is_none() && lost.ends_with(&[0; SMALL]) && stray_bytes && !follows_a_flush {
+        let is_preallocated_end =
+            next.is_none() && lost.ends_with(&[0; TOO_SMALL_FOR_AN_ENTRY]) && is_nearly_all_zeros && !follows_a_flush;
+        let is_torn_end_of_log = cut_short && self.framing == Framing::EntryLog;
+        let is_damaged_padding = is_nearly_all_zeros && was_padding;
+        if is_preallocated_end {
             self.scan.ends_in_zeros = true;
-        } else if !(cut_short && self.framing == Framing::EntryLog || stray_bytes && was_padding) {
+        } else if !is_torn_end_of_log && !is_damaged_padding {
             self.scan.unreadable.push(start..end);
         }
-        self.suspect(start..end);
+        self.note_unverified(start..end);
         end
     }
 
-    fn suspect(&mut self, bytes: Range<usize>) {
+    fn note_unverified(&mut self, bytes: Range<usize>) {
         let body = self.file.get(bytes.start + 4..bytes.end).unwrap_or_default();
-        if let Some(header) = Header::decode(body).filter(|header| self.filter.wants_suspect(header, body)) {
-            self.scan.suspects.push(Suspect { header, bytes });
+        if let Some(header) = Header::decode(body).filter(|header| self.filter.wants_unverified(header, body)) {
+            self.scan.unverified.push(UnverifiedRecord { header, bytes });
         }
     }
 }
 
-/// Lists every run and every suspect.
+/// Lists every run and every unverified record.
 #[cfg(any(test, feature = "internals"))]
 pub struct Everything;
 
@@ -310,7 +328,7 @@ impl Filter for Everything {
         true
     }
 
-    fn wants_suspect(&self, _: &Header, _: &[u8]) -> bool {
+    fn wants_unverified(&self, _: &Header, _: &[u8]) -> bool {
         true
     }
 }
@@ -318,7 +336,7 @@ impl Filter for Everything {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::bookkeeper::{put_sealed_record, records};
+    use crate::bookkeeper::{put_record_with_crc, records};
 
     /// Interleaved ledgers with records of one size, which lets a wrong size land on a later record.
     fn log(count: usize) -> Vec<u8> {
@@ -328,7 +346,7 @@ mod tests {
             let entry = next[ledger];
             next[ledger] += 1;
             let header = Header { ledger: ledger as i64, entry, confirmed: entry - 1, length: 88 * (entry + 1) };
-            put_sealed_record(&mut file, &header, &[random.u8(1..); 88]);
+            put_record_with_crc(&mut file, &header, &[random.u8(1..); 88]);
         }
         file
     }
@@ -352,7 +370,7 @@ mod tests {
     #[test]
     fn a_record_inside_a_payload_does_not_mislead_a_worker() {
         let mut file = Vec::new();
-        put_sealed_record(&mut file, &Header { ledger: 9, entry: 0, confirmed: -1, length: 1280 }, &log(10));
+        put_record_with_crc(&mut file, &Header { ledger: 9, entry: 0, confirmed: -1, length: 1280 }, &log(10));
         assert_eq!(good_entries(&file, &scan_in_chunks(&file, 0, Framing::EntryLog, &Everything, 200)), [(9, 0)]);
     }
 
@@ -378,12 +396,12 @@ mod tests {
     }
 
     #[test]
-    fn a_torn_last_record_of_a_journal_is_no_suspect() {
+    fn a_torn_last_record_of_a_journal_is_not_listed_as_unverified() {
         let mut file = log(4);
         file.truncate(file.len() - 30);
         assert!(!scan(&file, 0, Framing::Journal, &Everything).ends_in_zeros);
         file.resize(4096, 0);
         let found = scan(&file, 0, Framing::Journal, &Everything);
-        assert_eq!((good_entries(&file, &found).len(), found.suspects.len(), found.ends_in_zeros), (3, 0, true));
+        assert_eq!((good_entries(&file, &found).len(), found.unverified.len(), found.ends_in_zeros), (3, 0, true));
     }
 }

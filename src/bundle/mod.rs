@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::bookkeeper::put_sealed_record;
+use crate::bookkeeper::put_record_with_crc;
 use crate::changelog::store::Evidence;
 use crate::changelog::{Catalog, Store, View};
 
@@ -70,7 +70,7 @@ pub fn write(mut out: impl Write, manifest: &Manifest, store: &Store, ledgers: &
     };
     for stored in ledgers.iter().flat_map(copies) {
         record.clear();
-        put_sealed_record(&mut record, &stored.header, stored.payload);
+        put_record_with_crc(&mut record, &stored.header, stored.payload);
         put(&record)?;
         entries += 1;
     }

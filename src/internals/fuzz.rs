@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use crate::avro::{Plan, json, wire};
 use crate::bookkeeper::digest::Verifier;
 use crate::bookkeeper::scan::{self, Everything, Framing};
-use crate::bookkeeper::{Header, cookie, dump, entry_log, journal, ledger, put_sealed_record};
+use crate::bookkeeper::{Header, cookie, dump, entry_log, journal, ledger, put_record_with_crc};
 use crate::bytes::{Reader, put_sized};
 use crate::changelog::{Census, survey};
 use crate::ops::{cat, check};
@@ -19,7 +19,7 @@ use crate::{Inputs, Mode, broker, bundle, replay_file, zookeeper};
 /// Entry logs, journals, shell dumps, cookies and ledger metadata.
 pub fn bookkeeper(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    let _ = (entry_log::seal(bytes), journal::first_record(bytes), journal::marked_journal(bytes));
+    let _ = (entry_log::ledgers_map(bytes), journal::first_record(bytes), journal::marked_journal(bytes));
     let _ = (cookie::Cookie::parse(&text), ledger::id_from_path(&text), ledger::parse_listing(&text).count());
     let node = [b"BookieMetadataFormatVersion\t3\n", bytes].concat();
     for metadata in ledger::Ledger::from_node(&node).into_iter().chain(ledger::Ledger::from_text(&text)) {
@@ -30,8 +30,9 @@ pub fn bookkeeper(bytes: &[u8]) {
         assert!(found.runs.iter().all(|run| run.bytes.end <= bytes.len()));
     }
     let mut assembler = dump::Assembler::default();
-    for piece in dump::split(bytes, 100).into_iter().filter_map(|stretch| dump::Piece::parse(bytes, stretch).ok()) {
-        let _ = assembler.append(&piece, &Verifier::default(), &mut Vec::new());
+    for chunk in dump::split(bytes, 100).into_iter().filter_map(|stretch| dump::ParsedChunk::parse(bytes, stretch).ok())
+    {
+        let _ = assembler.append(&chunk, &Verifier::default(), &mut Vec::new());
     }
 }
 
@@ -97,7 +98,7 @@ pub fn files(bytes: &[u8]) {
     if let Some(mut reader) = bytes.strip_prefix(b"SEAL").map(Reader) {
         file = [&entry_log::MAGIC[..], &[0; entry_log::HEADER_SIZE - 4]].concat();
         while let Some((header, payload)) = reader.take(Header::SIZE).and_then(Header::decode).zip(reader.sized()) {
-            put_sealed_record(&mut file, &header, payload);
+            put_record_with_crc(&mut file, &header, payload);
         }
     } else if bytes.starts_with(&bundle::MAGIC) {
         file.extend(crc32c::crc32c(bytes).to_be_bytes());

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::Inputs;
-use crate::bookkeeper::dump::Piece;
+use crate::bookkeeper::dump::ParsedChunk;
 use crate::bookkeeper::entry_log;
 use crate::bookkeeper::scan::{self, Everything, Framing};
 use crate::changelog::Findings;
@@ -18,7 +18,7 @@ pub fn scan(entry_log: &[u8]) -> usize {
 }
 
 pub fn parse_dump(text: &[u8]) -> bool {
-    Piece::parse(text, 0..text.len()).is_ok()
+    ParsedChunk::parse(text, 0..text.len()).is_ok()
 }
 
 /// The first namespace of some inputs.

@@ -12,7 +12,7 @@ use super::report::Report;
 use crate::changelog::Verdict;
 use crate::policy::convert::{Converter, Tally, Worker};
 use crate::policy::event::Event;
-use crate::policy::meaning::Meaning;
+use crate::policy::meaning::CanonicalPolicies;
 use crate::progress::{Progress, Unit};
 use crate::replay_file::{Block, Mode};
 use crate::source::Page;
@@ -131,7 +131,8 @@ impl<'a> Arrangement<'a> {
 
     /// Where both scopes share a key, compaction keeps only one of them. The local one stays, unless it is empty.
     fn one_scope_per_topic(&mut self, events: &[Event<'a>], route: &Route) -> Result<Vec<Event<'a>>, Error> {
-        let is_empty = |event: &Event<'_>| self.folded.policies(event).map(|policies| Meaning::of(policies).is_empty());
+        let is_empty =
+            |event: &Event<'_>| self.folded.policies(event).map(|policies| CanonicalPolicies::of(policies).is_empty());
         let mut kept = Vec::new();
         for scopes in events.chunk_by(|a, b| a.topic == b.topic) {
             let (local, global) = (scopes.iter().find(|event| !event.global), scopes.iter().find(|event| event.global));

@@ -9,7 +9,7 @@ use super::folded::{self, Depth, Folded};
 use super::{Change, Destination, Report};
 use crate::avro::json::suggestion;
 use crate::policy::event::{Action, Event};
-use crate::policy::meaning::Meaning;
+use crate::policy::meaning::CanonicalPolicies;
 use crate::policy::secrets;
 use crate::pulsar::names::Topic;
 use crate::replay_file::Mode;
@@ -165,11 +165,11 @@ impl Explainer<'_, '_> {
     fn timeline(&self, history: &[Event<'_>], winners: &[Event<'_>]) -> Result<Vec<Step>, Error> {
         let (mut steps, mut current) = (Vec::new(), [None, None]);
         for event in history {
-            let slot: &mut Option<Meaning> = &mut current[usize::from(event.global)];
+            let slot: &mut Option<CanonicalPolicies> = &mut current[usize::from(event.global)];
             let before = slot.clone().unwrap_or_default();
             if event.action != Action::Insert || slot.is_none() {
                 *slot = (event.action != Action::Delete)
-                    .then(|| self.folded.policies(event).map(Meaning::of))
+                    .then(|| self.folded.policies(event).map(CanonicalPolicies::of))
                     .transpose()?;
             }
             let changes = before.differences(&slot.clone().unwrap_or_default()).into_iter();

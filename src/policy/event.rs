@@ -25,7 +25,7 @@ pub struct Origin {
     pub entry: i64,
     /// -1 outside a batch.
     pub batch_index: i32,
-    /// The producer's clock, in milliseconds since 1970. It is no order.
+    /// The producer's clock, in milliseconds since 1970. Clocks differ, so it does not order a log's events.
     pub publish_time: i64,
 }
 
@@ -61,7 +61,7 @@ impl<'a> Event<'a> {
         String::from_utf8_lossy(self.topic)
     }
 
-    /// What the last event wins for.
+    /// The topic and the scope. Of the events with one subject, the last one counts.
     pub fn subject(&self) -> (&'a [u8], bool) {
         (self.topic, self.global)
     }

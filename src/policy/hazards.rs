@@ -17,21 +17,25 @@ pub struct FatalNull {
 }
 
 pub const FATAL_NULLS: [FatalNull; 4] = [
+    // `PersistentTopic.checkSubscriptionTypesEnable`, fixed by apache/pulsar#12961.
     FatalNull {
         field: "subscriptionTypesEnabled",
         effect: "every subscribe to the topic throws",
         throws_on: |target| target >= release(2, 8, 0) && !target.has(&[release(2, 8, 2), release(2, 9, 2)]),
     },
+    // `PersistentTopicsBase.internalSetBacklogQuota` puts the quota into the stored map.
     FatalNull {
         field: QUOTAS,
         effect: "setting a quota on the topic throws",
         throws_on: |target| target < release(4, 0, 6),
     },
+    // Fixed by apache/pulsar#19875.
     FatalNull {
         field: "subscriptionPolicies",
         effect: "looking up a subscription's rate throws",
         throws_on: |target| target == release(2, 11, 0),
     },
+    // Thrown from `TopicPolicies.clone`.
     FatalNull {
         field: "offloadPolicies.managedLedgerExtraConfigurations",
         effect: "every later policy update on the topic throws",
@@ -54,9 +58,9 @@ pub struct Drift {
     pub id: &'static str,
     pub summary: &'static str,
     pub remedy: &'static str,
-    /// Tells the two kinds of release apart.
+    /// Whether a release reads the value in the later of the two ways.
     pub reads_new_way: fn(Release) -> bool,
-    /// The field that holds such a value, if one does.
+    /// Gives the field of a topic's policies that holds such a value, if one does.
     pub find: fn(&Value) -> Option<&'static str>,
 }
 
@@ -78,6 +82,7 @@ fn is_positive(value: &Value) -> bool {
 }
 
 pub const DRIFTS: [Drift; 5] = [
+    // See `AbstractTopic.isConsumersExceededOnTopic`.
     Drift {
         id: "zero-max-consumers",
         summary: "maxConsumerPerTopic 0 means the broker's limit up to 2.7, and no limit from 2.8.0",
@@ -85,6 +90,7 @@ pub const DRIFTS: [Drift; 5] = [
         reads_new_way: |target| target >= release(2, 8, 0),
         find: |policies| (policies["maxConsumerPerTopic"] == 0).then_some("maxConsumerPerTopic"),
     },
+    // Changed by apache/pulsar#11509.
     Drift {
         id: "time-quota-key",
         summary: "2.8.0 reads a time quota from destination_storage, and later releases only from message_age",
@@ -95,6 +101,7 @@ pub const DRIFTS: [Drift; 5] = [
             ((is_positive(size) || is_positive(age)) && size != age).then_some("backLogQuotaMap.limitTime")
         },
     },
+    // Time quotas came with apache/pulsar#10093.
     Drift {
         id: "message-age-quota",
         summary: "a message_age quota is valid from 2.8.0, and makes the quota route throw before that",
@@ -102,6 +109,7 @@ pub const DRIFTS: [Drift; 5] = [
         reads_new_way: |target| target >= release(2, 8, 0),
         find: |policies| policies[QUOTAS][TIME_QUOTA].is_object().then_some("backLogQuotaMap.message_age"),
     },
+    // See how `AbstractTopic.updateTopicPolicy` normalises rates.
     Drift {
         id: "unlimited-rate",
         summary: "a rate with no positive limit means no limit before 2.10, and the namespace's rate from 2.10",
@@ -114,6 +122,7 @@ pub const DRIFTS: [Drift; 5] = [
             RATES.into_iter().find(|rate| policies[rate].as_object().is_some_and(limits_nothing))
         },
     },
+    // See `AbstractTopic.normalizeValue`.
     Drift {
         id: "negative-limit",
         summary: "a negative TTL or limit counts as unset in 3.0.5-3.0.17 and from 3.2.3, and is used as stored elsewhere",

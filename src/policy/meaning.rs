@@ -10,7 +10,7 @@ use super::secrets;
 
 /// Policies without their nulls and other ways of saying "unset", and with each quota's size under `limitSize`.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Meaning(Map<String, Value>);
+pub struct CanonicalPolicies(Map<String, Value>);
 
 /// One field that differs. Null stands for unset.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -34,9 +34,9 @@ impl FieldDifference {
     }
 }
 
-impl Meaning {
+impl CanonicalPolicies {
     pub fn of(policies: Value) -> Self {
-        let Value::Object(mut fields) = policies else { return Meaning::default() };
+        let Value::Object(mut fields) = policies else { return CanonicalPolicies::default() };
         // The scope is part of what the policies belong to, not of what they say.
         fields.remove("isGlobal");
         for quota in fields.get_mut(QUOTAS).and_then(Value::as_object_mut).into_iter().flat_map(Map::values_mut) {
@@ -46,7 +46,7 @@ impl Meaning {
             prune(quota, QUOTAS);
         }
         prune(&mut fields, "");
-        Meaning(fields)
+        CanonicalPolicies(fields)
     }
 
     /// Empty policies mean the same as none.
@@ -54,7 +54,7 @@ impl Meaning {
         self.0.is_empty()
     }
 
-    pub fn differences(&self, other: &Meaning) -> Vec<FieldDifference> {
+    pub fn differences(&self, other: &CanonicalPolicies) -> Vec<FieldDifference> {
         let mut found = Vec::new();
         compare(&self.0, &other.0, "", &mut found);
         found
@@ -109,15 +109,16 @@ mod tests {
             "backLogQuotaMap": {"destination_storage": {"limit": 0, "limitSize": 5, "limitTime": -1, "policy": "producer_exception"}},
             "subscriptionTypesEnabled": [], "isGlobal": false, "messageTTLInSeconds": null,
         });
-        assert_eq!(Meaning::of(old), Meaning::of(new));
-        assert!(Meaning::of(json!({"backLogQuotaMap": {}, "subscriptionPolicies": {}})).is_empty());
+        assert_eq!(CanonicalPolicies::of(old), CanonicalPolicies::of(new));
+        assert!(CanonicalPolicies::of(json!({"backLogQuotaMap": {}, "subscriptionPolicies": {}})).is_empty());
     }
 
     #[test]
     fn an_empty_cluster_list_and_a_zero_are_values() {
-        let set = Meaning::of(json!({"replicationClusters": [], "publishRate": {"publishThrottlingRateInMsg": 0}}));
+        let set =
+            CanonicalPolicies::of(json!({"replicationClusters": [], "publishRate": {"publishThrottlingRateInMsg": 0}}));
         let paths: Vec<_> =
-            set.differences(&Meaning::default()).into_iter().map(|difference| difference.path).collect();
+            set.differences(&CanonicalPolicies::default()).into_iter().map(|difference| difference.path).collect();
         assert_eq!(paths, ["publishRate.publishThrottlingRateInMsg", "replicationClusters"]);
     }
 }

@@ -18,8 +18,9 @@ pub struct Row {
     pub id: &'static str,
     /// Byte for byte as a broker registers it.
     pub text: &'static str,
-    /// Major, minor and patches.
+    /// The releases that register it, each line as a major, a minor and a range of patches.
     pub lines: &'static [(u16, u16, RangeInclusive<u16>)],
+    /// How it differs from earlier schemas, for people to read.
     pub change: &'static str,
 }
 
@@ -96,41 +97,47 @@ impl Release {
         on_line || since.last().is_some_and(|last| self >= *last)
     }
 
-    /// Whether the key of a global policy starts with `__G__`. Without that, compaction keeps only one of the two scopes.
+    /// Whether the key of a global policy starts with `__G__`. Without that, compaction keeps only one of the two
+    /// scopes. apache/pulsar#24286 added the prefix.
     pub(crate) fn prefixes_global_keys(self) -> bool {
         self.has(&[Release::new(3, 0, 13), Release::new(3, 3, 8), Release::new(4, 0, 6)])
     }
 
-    /// Whether its readers skip compacted entries, which the next compaction then drops.
+    /// Whether its readers skip compacted entries, which the next compaction then drops. Fixed by
+    /// apache/pulsar#12429, #12464 and #12522.
     pub(crate) fn loses_policies(self) -> bool {
         !self.has(&[Release::new(2, 7, 5), Release::new(2, 8, 2), Release::new(2, 9, 1)])
     }
 
     /// Whether `__change_events` is under its namespace's schema compatibility check, which is FULL by default.
+    /// apache/pulsar#12598 gave system topics a setting of their own.
     pub(crate) fn checks_system_schemas(self) -> bool {
         !self.has(&[Release::new(2, 7, 4), Release::new(2, 8, 2), Release::new(2, 9, 2)])
     }
 
-    /// Whether deleting a topic deletes its policies.
+    /// Whether deleting a topic deletes its policies, as it does since apache/pulsar#11316.
     pub(crate) fn deletes_policies(self) -> bool {
         self >= Release::new(2, 8, 1)
     }
 
     /// Whether a namespace that has schema updates turned off keeps a new schema out of `__change_events` too.
+    /// Fixed by apache/pulsar#15754 and #15759.
     pub(crate) fn can_freeze_system_schemas(self) -> bool {
         !self.has(&[Release::new(2, 7, 5), Release::new(2, 8, 4), Release::new(2, 9, 3), Release::new(2, 10, 1)])
     }
 
     /// Whether two loops read the log at once, so that the policy cache can stay unready until one more event comes.
+    /// Both loops are in `SystemTopicBasedTopicPoliciesService`.
     pub(crate) fn races_at_load(self) -> bool {
         !self.has(&[Release::new(2, 7, 3), Release::new(2, 8, 1)])
     }
 
+    /// Whether its brokers can read a tombstone. Before apache/pulsar#11928 they throw, and stop following the log.
     pub(crate) fn reads_tombstones(self) -> bool {
         self >= Release::new(2, 8, 2)
     }
 
-    /// Whether a partition's policies are looked up under its parent's name.
+    /// Whether a partition's policies are looked up under its parent's name, as since apache/pulsar#11294.
     pub(crate) fn ignores_partition_policies(self) -> bool {
         self.has(&[Release::new(2, 7, 4), Release::new(2, 8, 1)])
     }

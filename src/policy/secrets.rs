@@ -4,7 +4,8 @@ use serde_json::Value;
 
 pub const MASK: &str = "********";
 
-/// Judged by name, so that it also covers a vendor's fields and the keys of the offload extra configurations.
+/// Whether a field holds a secret. Judging by its name also covers a vendor's fields, and the keys of the offload
+/// extra configurations.
 pub fn is_secret(name: &str) -> bool {
     let name = name.rsplit_once("offloadPolicies.").map_or(name, |(_, rest)| rest).to_ascii_lowercase();
     let names_a_file = name.ends_with("keyfile");

@@ -1,4 +1,4 @@
-//! Pulsar's four codecs, framed as its Java client frames them.
+//! Pulsar's four codecs, framed as the `CompressionCodec` classes of its Java client frame them.
 
 use super::{Error, within};
 use crate::limits;
@@ -26,7 +26,7 @@ pub fn decompress(codec: u64, input: &[u8], size: u64) -> Result<Vec<u8>, Error>
     (written == Some(size)).then_some(output).ok_or(Error::Malformed("compressed payload"))
 }
 
-/// Java ends the stream with a sync flush and no trailer, which a reader that waits for the end refuses.
+/// `CompressionCodecZLib` ends its stream with a sync flush and no trailer, so this must not wait for the stream's end.
 fn inflate(input: &[u8], output: &mut [u8]) -> Option<usize> {
     let mut inflater = flate2::Decompress::new(true);
     inflater.decompress(input, output, flate2::FlushDecompress::Sync).ok()?;

@@ -4,7 +4,8 @@
 //! [0E 02, u32 n, broker metadata] [0E 01, u32 CRC32C of the rest] u32 n, metadata, payload
 //! ```
 //!
-//! A compacted ledger wraps each one with its original position: `u32 n, id, u32 m, entry`.
+//! Pulsar's `Commands` writes that framing. In a compacted ledger, `RawMessageImpl.serialize` wraps each entry with its
+//! original position: `u32 n, id, u32 m, entry`.
 
 use prost::Message as _;
 
@@ -99,7 +100,10 @@ impl<'a> Entry<'a> {
         whole.then_some(()).ok_or(Error::Malformed("batch"))
     }
 
-    /// From 4.1 a compacted batch lists its survivors. The list renumbers members only if the others were left out.
+    /// The original batch index of each member, or nothing where members still stand at their original index.
+    ///
+    /// From 4.1, `RawBatchConverter` lists the members that survive compaction in `compacted_batch_indexes`. While the
+    /// removed members remain as empty placeholders, that list renumbers nothing.
     #[cold]
     fn survivors(&self) -> Result<Vec<i32>, Error> {
         let metadata = message::Metadata::decode(self.encoded_metadata).map_err(|_| Error::Malformed("metadata"))?;
@@ -110,6 +114,7 @@ impl<'a> Entry<'a> {
     }
 }
 
+/// A batch's payload is, for each member, a `u32` size, its `SingleMessageMetadata` and its own payload.
 #[inline(always)]
 fn next_member<'a>(reader: &mut Reader<'a>) -> Option<(BatchMember<'a>, &'a [u8])> {
     let member = BatchMember::parse(reader.sized()?)?;

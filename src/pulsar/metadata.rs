@@ -1,5 +1,6 @@
-//! Borrowing parsers for the two protobuf messages that come with every event. The tests hold them to prost,
-//! which allocates for every string. Running it too, a final state takes 88% more CPU time.
+//! Parsers for the two protobuf messages that come with every event: `MessageMetadata` and `SingleMessageMetadata` of
+//! `PulsarApi.proto`. They borrow from the entry, where prost allocates for every string: with prost parsing too, a
+//! final state takes 88% more CPU time. The tests check them against prost.
 
 use crate::bytes::Reader;
 
@@ -27,10 +28,12 @@ pub struct BatchMember<'a> {
     pub compacted_out: bool,
 }
 
+/// The tag of a varint field.
 const fn number(field: u64) -> u64 {
     field << 3
 }
 
+/// The tag of a length-delimited field.
 const fn bytes(field: u64) -> u64 {
     field << 3 | 2
 }
@@ -89,6 +92,11 @@ const KEY_IS_BASE64: u64 = number(17);
 const HIGHEST_SEQUENCE_ID: u64 = number(24);
 const CHUNKS: u64 = number(27);
 
+// Field numbers, not tags: these fields count in any wire type.
+const ENCRYPTION_KEYS_FIELD: u64 = 13;
+const MARKER_TYPE_FIELD: u64 = 20;
+const COMPACTED_BATCH_INDEXES_FIELD: u64 = 31;
+
 impl<'a> Metadata<'a> {
     #[inline(always)]
     pub fn parse(encoded: &'a [u8]) -> Option<Self> {
@@ -109,9 +117,9 @@ impl<'a> Metadata<'a> {
             // Of the other fields, only their presence matters.
             _ => {
                 self.replicate_to_count += u32::from(tag == REPLICATE_TO);
-                self.encrypted |= tag >> 3 == 13;
-                self.marker |= tag >> 3 == 20;
-                self.lists_survivors |= tag >> 3 == 31;
+                self.encrypted |= tag >> 3 == ENCRYPTION_KEYS_FIELD;
+                self.marker |= tag >> 3 == MARKER_TYPE_FIELD;
+                self.lists_survivors |= tag >> 3 == COMPACTED_BATCH_INDEXES_FIELD;
                 skip(reader, tag)?;
             }
         }

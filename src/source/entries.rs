@@ -14,7 +14,7 @@ use super::walk::{Input, Kind};
 use super::{Error, text};
 use crate::bookkeeper::cookie::Cookie;
 use crate::bookkeeper::digest::{self, Verifier};
-use crate::bookkeeper::entry_log::{self, Seal};
+use crate::bookkeeper::entry_log::{self, LedgersMap};
 use crate::bookkeeper::scan::{self, Framing, Run};
 use crate::bookkeeper::{Header, journal};
 use crate::changelog::bookies::Directory;
@@ -59,7 +59,7 @@ impl scan::Filter for FileFilter<'_> {
             || (self.scanner.examines(last.ledger) && payload.is_none_or(survey::may_matter))
     }
 
-    fn wants_suspect(&self, header: &Header, body: &[u8]) -> bool {
+    fn wants_unverified(&self, header: &Header, body: &[u8]) -> bool {
         let after = |digest_size: usize| body.get(Header::SIZE + digest_size..).is_some_and(survey::may_matter);
         let is_ours = self.scanner.named.contains(&header.ledger)
             || [digest::CRC32C_SIZE, digest::CRC32_SIZE].into_iter().any(after);
@@ -134,20 +134,20 @@ impl Scanner<'_> {
 
     fn scan_entry_log(&self, input: &Input, content: Content) -> Scanned {
         content.mapped().into_iter().for_each(|mapped| mapped.expect_jumps());
-        let seal = entry_log::seal(&content);
-        let mut scanned = match &seal {
-            Seal::Sealed { ledgers, .. }
+        let ledgers_map = entry_log::ledgers_map(&content);
+        let mut scanned = match &ledgers_map {
+            LedgersMap::Sound { ledgers, .. }
                 if !ledgers.iter().any(|ledger| self.named.contains(ledger) || self.examines(*ledger)) =>
             {
                 self.progress.advance(input.size);
                 Scanned { passed_over: true, ..Scanned::default() }
             }
-            Seal::Sealed { end, .. } => self.scan(input, &content, entry_log::HEADER_SIZE..*end).0,
-            Seal::Unsealed | Seal::Broken | Seal::Cut => {
+            LedgersMap::Sound { end, .. } => self.scan(input, &content, entry_log::HEADER_SIZE..*end).0,
+            LedgersMap::Absent | LedgersMap::Broken | LedgersMap::PastEnd => {
                 self.scan(input, &content, entry_log::HEADER_SIZE..content.len()).0
             }
         };
-        if seal == Seal::Cut {
+        if ledgers_map == LedgersMap::PastEnd {
             scanned.flaw = Some(format!("has an entry log that was cut short, {}", input.name));
         }
         scanned.evidence.has_entry_logs = true;
@@ -167,15 +167,15 @@ impl Scanner<'_> {
         content.mapped().into_iter().for_each(|mapped| mapped.expect_scan());
         let found = scan::scan(&content[..records.end], records.start, framing, &filter);
         let source = Source { name: input.name.clone(), bytes: Box::new(content.clone()), is_original };
-        let damaged = |suspect: &scan::Suspect| Damaged {
-            header: suspect.header,
-            size: (suspect.bytes.len() - 4 - Header::SIZE) as i64,
-            place: source.place(suspect.bytes.start),
+        let damaged = |record: &scan::UnverifiedRecord| Damaged {
+            header: record.header,
+            size: (record.bytes.len() - 4 - Header::SIZE) as i64,
+            place: source.place(record.bytes.start),
         };
         let unreadable =
             |bytes: &Range<usize>| format!("{} unreadable bytes in {}", bytes.len(), source.place(bytes.start));
         let evidence = Evidence {
-            damaged: found.suspects.iter().map(damaged).collect(),
+            damaged: found.unverified.iter().map(damaged).collect(),
             unreadable: found.unreadable.iter().map(unreadable).collect(),
             highest_ledger: found.highest_ledger,
             ..Evidence::default()

@@ -16,13 +16,14 @@ pub(super) struct EventReader<'a> {
     /// The tenant and the namespace's local name.
     own: [&'a str; 2],
     last_writer: Option<(Option<i64>, SchemaId, &'a Schema)>,
-    opening: Option<Opening<'a>>,
+    prefix: Option<EventPrefix<'a>>,
     pub findings: Findings,
 }
 
-/// An event up to its topic's local name. Before 2.8 only the policies follow that, so the next event nearly always
-/// opens with the same bytes, and then means the same. Without this, a final state takes 16% more CPU time.
-struct Opening<'a> {
+/// An event's key and payload up to its topic's local name, and what they were found to mean. In the schemas before
+/// 2.8 only the policies follow that name. So the next event nearly always starts with the same bytes, and needs no
+/// parsing. Without this, a final state takes 16% more CPU time.
+struct EventPrefix<'a> {
     version: Option<i64>,
     key: &'a [u8],
     payload: &'a [u8],
@@ -30,8 +31,8 @@ struct Opening<'a> {
     action: Action,
 }
 
-impl<'a> Opening<'a> {
-    /// Whether a message opens like this, names one topic in its key and its payload, and has policies.
+impl<'a> EventPrefix<'a> {
+    /// Whether a message starts with this prefix, names one topic in its key and its payload, and has policies.
     #[inline(always)]
     fn fits(&self, version: Option<i64>, key: &[u8], payload: &[u8]) -> bool {
         let (Some(local), Some(rest)) = (key.strip_prefix(self.key), payload.strip_prefix(self.payload)) else {
@@ -46,7 +47,7 @@ impl<'a> Opening<'a> {
 impl<'a> EventReader<'a> {
     pub fn new(dataset: &'a Dataset, namespace: &'a Namespace, page: Page<'a>) -> Self {
         let own = names::split_namespace(&namespace.name).unwrap_or_default().into();
-        EventReader { dataset, namespace, page, own, last_writer: None, opening: None, findings: Findings::default() }
+        EventReader { dataset, namespace, page, own, last_writer: None, prefix: None, findings: Findings::default() }
     }
 
     #[inline(always)]
@@ -63,8 +64,8 @@ impl<'a> EventReader<'a> {
                 let Position { ledger, entry } = position;
                 let origin = Origin { ledger, entry, batch_index, publish_time: metadata.publish_time as i64 };
                 let (version, topic) = (metadata.schema_version, key.unwrap_or_default());
-                match self.opening {
-                    Some(ref opening @ Opening { schema, action, .. }) if opening.fits(version, topic, payload) => {
+                match self.prefix {
+                    Some(ref prefix @ EventPrefix { schema, action, .. }) if prefix.fits(version, topic, payload) => {
                         visit(Event { topic, payload, origin, schema: Some(schema), action, global: false });
                     }
                     _ => match self.event(topic, payload, origin, version, metadata.replicate_to_count) {
@@ -80,7 +81,8 @@ impl<'a> EventReader<'a> {
         }
     }
 
-    /// `version` is that of its schema, and `clusters` how many it is replicated to.
+    /// Reads a message that fits no [`EventPrefix`]. `version` is its schema's version, and `clusters` the length of
+    /// its `replicate_to` list.
     fn event(
         &mut self,
         key: &'a [u8],
@@ -92,7 +94,8 @@ impl<'a> EventReader<'a> {
         let (topic, global) = names::split_key(key);
         let mut event = Event { topic, payload, origin, schema: None, action: Action::Delete, global };
         if payload.is_empty() {
-            // Before keys had a prefix, a tombstone that goes to other clusters deletes the global policy.
+            // Without `__G__` keys, a tombstone that goes to other clusters deletes the global policy. Brokers decide
+            // that in `SystemTopicBasedTopicPoliciesService.hasReplicateTo`.
             event.global |= clusters > 1;
             let topic = str::from_utf8(event.topic).ok().and_then(names::Topic::parse);
             let is_own = topic.is_some_and(|topic| topic.namespace == self.namespace.name);
@@ -106,7 +109,8 @@ impl<'a> EventReader<'a> {
         let Head { action, global: has_flag, topic: parts, before_name } =
             schema.head(payload).map_err(|error| error.to_string())?;
         event = Event { schema: Some(id), action, global: has_flag || (global && action == Action::Delete), ..event };
-        // Brokers take the topic from the payload. The key nearly always spells the same, and saves putting it together.
+        // `SystemTopicBasedTopicPoliciesService` takes the topic from the payload. The key nearly always spells the
+        // same name, and borrowing the key spares joining the payload's four parts.
         match parts {
             _ if action == Action::Ignored => {}
             Some([_, tenant, namespace, _]) if [tenant, namespace] != self.own.map(str::as_bytes) => {
@@ -114,8 +118,8 @@ impl<'a> EventReader<'a> {
             }
             Some(parts @ [.., local]) if infer::spells(topic, parts) => {
                 let key = &topic[..topic.len() - local.len()];
-                let opening = |payload| Opening { version, key, payload, schema: id, action };
-                self.opening = before_name.map(opening);
+                let prefix = |payload| EventPrefix { version, key, payload, schema: id, action };
+                self.prefix = before_name.map(prefix);
             }
             Some([domain @ (b"persistent" | b"non-persistent"), tenant, namespace, local @ [_, ..]]) => {
                 event.topic = self.dataset.keep([domain, b"://", tenant, b"/", namespace, b"/", local].concat());

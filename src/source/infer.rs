@@ -6,12 +6,13 @@ use super::Dataset;
 use super::namespace::{Body, Namespace, Page};
 use crate::avro::{json, wire};
 use crate::changelog::{Findings, WriterSchemas};
-use crate::policy::meaning::Meaning;
+use crate::policy::meaning::CanonicalPolicies;
 use crate::policy::release::TABLE;
 use crate::policy::schema::{Schema, SchemaId};
 use crate::pulsar::entry::Entry;
 use crate::pulsar::names;
 
+/// The schema that some events were written with, and the doubt to report if it had to be guessed.
 #[derive(Clone)]
 pub struct Writer {
     /// The error says why there is none.
@@ -84,8 +85,8 @@ pub(super) fn writer(dataset: &Dataset, namespace: &Namespace, page: Page<'_>, v
     }
 }
 
-/// The first of the candidates that decode every event exactly, if they all agree on what the events mean; else two
-/// that do not. `None` if no candidate fits.
+/// Keeps the candidate schemas that decode every event of `version` exactly. If those agree on what each event means,
+/// gives the first of them, and otherwise two that disagree. `None` if no candidate is left.
 fn narrow(
     dataset: &Dataset,
     pages: &[Page<'_>],
@@ -100,7 +101,7 @@ fn narrow(
                 else {
                     return;
                 };
-                // An entry that cannot be opened says nothing here. Reading the log reports it.
+                // An entry that cannot be opened rules out no schema. It is reported when the log is read.
                 let _ = entry.for_each_message(
                     |bytes| &plain.get_or_init(|| bytes)[..],
                     |message| {
@@ -112,7 +113,9 @@ fn narrow(
             });
         }
     };
-    candidates.first()?;
+    if candidates.is_empty() {
+        return None;
+    }
     for_each_event(&mut |key, payload| {
         let (topic, _) = names::split_key(key);
         candidates.retain(|id| {
@@ -128,7 +131,11 @@ fn narrow(
             let meaning = |id: SchemaId| {
                 let schema = &dataset.schemas[id];
                 let action = json::decode(&schema.root, payload).map(|mut event| event["actionType"].take());
-                (action, schema.head(payload).map(|head| head.global), schema.policies(payload).map(Meaning::of))
+                (
+                    action,
+                    schema.head(payload).map(|head| head.global),
+                    schema.policies(payload).map(CanonicalPolicies::of),
+                )
             };
             dissenter = dissenter.or_else(|| {
                 let expected = meaning(first);

@@ -37,12 +37,12 @@ impl Mapped {
         Ok(Mapped(map))
     }
 
-    /// Keeps a look at one spot from reading ahead.
+    /// Turns the kernel's read-ahead off, for reading only a header or a ledgers map.
     pub fn expect_jumps(&self) {
         let _ = self.0.advise(Advice::Random);
     }
 
-    /// Has the kernel read ahead, in pieces of 2 MiB where it can. In small ones, a cold scan takes 3 times as long.
+    /// Has the kernel read ahead, in huge pages where it can. In small pages, a cold scan takes 3 times as long.
     pub fn expect_scan(&self) {
         let _ = self.0.advise(Advice::Sequential);
         #[cfg(target_os = "linux")]
@@ -72,7 +72,7 @@ impl AsRef<[u8]> for Mapped {
 
 impl Drop for Mapped {
     fn drop(&mut self) {
-        // Unmapping takes one thread, and a final state 2% longer.
+        // All threads free the page tables first. Left to `munmap`, on one thread, a final state takes 2% longer.
         let starts = (0..self.0.len()).into_par_iter().step_by(RELEASED_AT_ONCE);
         starts.for_each(|start| self.release(start..self.0.len().min(start + RELEASED_AT_ONCE)));
         MAPS.lock().unwrap_or_else(PoisonError::into_inner).remove(&(self.0.as_ptr() as usize));

@@ -7,7 +7,7 @@ use super::Error;
 use super::content::{Content, Spool};
 use super::walk::Input;
 use crate::bookkeeper::digest::Verifier;
-use crate::bookkeeper::dump::{self, Assembler, Piece};
+use crate::bookkeeper::dump::{self, Assembler, ParsedChunk};
 use crate::bookkeeper::ledger::{self, Ledger};
 use crate::changelog::Catalog;
 use crate::changelog::catalog::{Listing, SchemaDocument};
@@ -28,7 +28,7 @@ pub fn dump(input: &Input, verifier: &Verifier, progress: &dyn Progress) -> Resu
     let invalid = |error: dump::Error| input.invalid_at_line(line_at(&text, error.offset), error.problem);
     let (mut assembler, mut spool, mut records) = (Assembler::default(), Spool::default(), Vec::new());
     for batch in dump::split(&text, DUMP_CHUNK_BYTES).chunks(4 * rayon::current_num_threads()) {
-        let chunks: Vec<_> = batch.par_iter().map(|stretch| Piece::parse(&text, stretch.clone())).collect();
+        let chunks: Vec<_> = batch.par_iter().map(|stretch| ParsedChunk::parse(&text, stretch.clone())).collect();
         records.clear();
         chunks.into_iter().try_for_each(|chunk| assembler.append(&chunk?, verifier, &mut records)).map_err(invalid)?;
         spool.write_all(&records).map_err(|error| input.unreadable(error))?;

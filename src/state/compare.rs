@@ -4,10 +4,10 @@ use rayon::prelude::*;
 
 use crate::avro;
 use crate::policy::event::Event;
-use crate::policy::meaning::{FieldDifference, Meaning};
+use crate::policy::meaning::{CanonicalPolicies, FieldDifference};
 use crate::policy::schema::Schemas;
 
-/// Empty policies count as none.
+/// How two sides' policies for one topic and scope relate. Empty policies count as no policies.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Relation {
     Same,
@@ -48,8 +48,8 @@ pub fn compare<'a>(
             return Ok(());
         }
         let [a, b] = sides.map(|side| {
-            side.map_or(Ok(Meaning::default()), |(schema, event)| {
-                schema.policies(event.payload).map(Meaning::of).map_err(|error| (event, error))
+            side.map_or(Ok(CanonicalPolicies::default()), |(schema, event)| {
+                schema.policies(event.payload).map(CanonicalPolicies::of).map_err(|error| (event, error))
             })
         });
         let (a, b) = (a?, b?);

@@ -7,7 +7,7 @@ use super::table::Key;
 use crate::cpu;
 use crate::policy::event::{Action, Event};
 
-/// Without the prefetches, a final state takes 6% more CPU time.
+/// How many events ahead sorting prefetches. Without the prefetches, a final state takes 6% more CPU time.
 const PREFETCH_EVENTS: usize = 16;
 
 #[derive(Debug, Default)]
@@ -17,7 +17,7 @@ pub struct State<'a> {
     /// The deletions that are the last word on their topic and scope.
     pub deletions: Vec<Event<'a>>,
     pub counts: Counts,
-    /// Topics with events in more than one partition. Between those, only the publish time can decide.
+    /// Topics with events in more than one partition. Partitions share no order, so the later publish time wins.
     pub unordered: u64,
 }
 
@@ -75,26 +75,34 @@ impl<'a> Fold<'a> {
     pub fn finish(mut self, namespace: &str) -> State<'a> {
         self.end_partition();
         let (events, mut state) = (self.earlier, State { counts: self.counts, ..State::default() });
-        let event = |place: &Place| &events[place.index()].1;
+        let event = |sort_key: &SortKey| &events[sort_key.index()].1;
         let mut order = Vec::with_capacity(events.len());
         for (index, (_, own)) in events.iter().enumerate() {
-            events.get(index + PREFETCH_EVENTS).into_iter().for_each(|(_, later)| cpu::prefetch(later.topic, 0, 128));
-            order.push(Place::new(own.topic, namespace, index as u32));
+            if let Some((_, later)) = events.get(index + PREFETCH_EVENTS) {
+                cpu::prefetch(later.topic, 0, 128);
+            }
+            order.push(SortKey::new(own.topic, namespace, index as u32));
         }
         order.par_sort_unstable();
+        // Names that agree as far as their sort keys reach are ordered by the full name and the scope.
         order
-            .par_chunk_by_mut(Place::ties_with)
+            .par_chunk_by_mut(SortKey::ties_with)
             .filter(|ties| ties.len() > 1)
-            .for_each(|ties| ties.par_sort_unstable_by_key(|place| event(place).subject()));
+            .for_each(|ties| ties.par_sort_unstable_by_key(|sort_key| event(sort_key).subject()));
 
         state.live.reserve_exact(events.len());
         let mut upcoming = order.iter().skip(PREFETCH_EVENTS);
         for same in order.chunk_by(|a, b| a.ties_with(b) && event(a).subject() == event(b).subject()) {
-            upcoming.next().into_iter().for_each(|later| cpu::prefetch(&events, later.index(), 128));
+            if let Some(later) = upcoming.next() {
+                cpu::prefetch(&events, later.index(), 128);
+            }
             state.unordered += u64::from(same.len() > 1);
             let last = same.iter().map(event).max_by_key(|event| (event.origin.publish_time, event.origin));
-            if last.is_some_and(|last| last.action == Action::Delete) { &mut state.deletions } else { &mut state.live }
-                .extend(last);
+            match last {
+                Some(last) if last.action == Action::Delete => state.deletions.push(*last),
+                Some(last) => state.live.push(*last),
+                None => {}
+            }
         }
         State { counts: state.counts.with_live(state.live.len()), ..state }
     }
@@ -108,9 +116,9 @@ fn empty_shards<'a>(count: usize) -> Vec<Shard<Event<'a>>> {
 /// namespace. The names themselves lie all over the mapped files: comparing those, a final state takes 42% more
 /// CPU time. The last four bytes are the event's index.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Place(u128, u128);
+struct SortKey(u128, u128);
 
-impl Place {
+impl SortKey {
     fn new(topic: &[u8], namespace: &str, index: u32) -> Self {
         let domain = topic.first().copied().unwrap_or(0);
         let scheme = if domain == b'p' { "persistent://" } else { "non-persistent://" };
@@ -119,14 +127,14 @@ impl Place {
         let size = local.len().min(27);
         key[0][0] = domain;
         key.as_flattened_mut()[1..=size].copy_from_slice(&local[..size]);
-        Place(u128::from_be_bytes(key[0]), u128::from_be_bytes(key[1]) | u128::from(index))
+        SortKey(u128::from_be_bytes(key[0]), u128::from_be_bytes(key[1]) | u128::from(index))
     }
 
     fn index(&self) -> usize {
         self.1 as u32 as usize
     }
 
-    fn ties_with(&self, other: &Place) -> bool {
+    fn ties_with(&self, other: &SortKey) -> bool {
         (self.0, self.1 >> 32) == (other.0, other.1 >> 32)
     }
 }

@@ -1,9 +1,9 @@
-//! Applies events in log order as a broker does, and counts what became of them.
+//! Applies events in log order as `SystemTopicBasedTopicPoliciesService` does, and counts what became of them.
 
 use super::table::{Key, Table};
 use crate::policy::event::{Action, Event};
 
-/// How many events ahead the table is asked for a slot. Its item is asked for half as far ahead.
+/// How many events ahead the table is prefetched.
 const PREFETCH_EVENTS: usize = 32;
 
 /// What became of the events that were read.
@@ -56,7 +56,7 @@ impl Kept for Action {
     }
 }
 
-/// With a 128-bit hash of the event's topic and scope, which stands in for them: comparing the names themselves
+/// An event, with a 128-bit hash of its topic and scope. The hash stands in for them, as comparing the names themselves
 /// would go back to the mapped file for every event.
 #[derive(Clone, Copy)]
 pub struct Keyed<T> {
@@ -76,7 +76,7 @@ impl<T> Keyed<T> {
 pub struct Shard<T> {
     pub(super) table: Table<T>,
     pub(super) counts: Counts,
-    /// Which one it is, of how many.
+    /// This shard's index, and the number of shards.
     share: (u64, u64),
 }
 
@@ -85,14 +85,16 @@ impl<T: Kept> Shard<T> {
         Shard { table: Table::default(), counts: Counts::default(), share: (index as u64, shards as u64) }
     }
 
-    /// Takes its share of the next events.
+    /// Applies those events of `page` whose keys fall to this shard.
     pub fn apply(&mut self, page: &[Keyed<T>]) {
         let (index, shards) = self.share;
         for (at, Keyed { key, kept }) in page.iter().enumerate() {
             if let Some((soon, later)) = page.get(at + PREFETCH_EVENTS / 2).zip(page.get(at + PREFETCH_EVENTS)) {
                 self.table.prefetch(soon.key, later.key);
             }
-            if ((key.1 >> 32) * shards) >> 32 == index {
+            // Scales 32 bits of the hash to the number of shards, without a division.
+            let owner = ((key.1 >> 32) * shards) >> 32;
+            if owner == index {
                 self.apply_one(*key, kept);
             }
         }

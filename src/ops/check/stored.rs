@@ -13,7 +13,7 @@ use crate::ops::folded::FoldedNamespace;
 use crate::ops::recover;
 use crate::policy::event::Event;
 use crate::policy::hazards::{DRIFTS, FATAL_NULLS};
-use crate::policy::meaning::Meaning;
+use crate::policy::meaning::CanonicalPolicies;
 use crate::policy::release::Release;
 use crate::policy::secrets;
 use crate::pulsar::names;
@@ -72,13 +72,13 @@ impl<'a> Checker<'a> {
             causes.add(Cause::warning("missing-topic", summary, "convert with --drop-missing-topics"), name.as_ref());
         }
         let (parent, Some(_)) = names::split_partition(&name) else { return Ok(()) };
-        let own = Meaning::of(policies.clone());
+        let own = CanonicalPolicies::of(policies.clone());
         if own.is_empty() || !self.route.target.release.ignores_partition_policies() {
             return Ok(());
         }
         let live = &namespace.state.live;
         let parent = live.binary_search_by_key(&(parent.as_bytes(), event.global), Event::subject).ok();
-        let parent = parent.map(|index| self.folded.policies(&live[index])).transpose()?.map(Meaning::of);
+        let parent = parent.map(|index| self.folded.policies(&live[index])).transpose()?.map(CanonicalPolicies::of);
         let remedy = "set what you mean on the partitioned topic itself";
         match parent.filter(|parent| !parent.is_empty()) {
             None => causes.add(

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::broker::{Cluster, Error, Served};
-use crate::policy::meaning::{FieldDifference, Meaning};
+use crate::policy::meaning::{CanonicalPolicies, FieldDifference};
 use crate::policy::schema::Schema;
 use crate::pulsar::names::Topic;
 
@@ -113,7 +113,7 @@ pub fn ask(
             *policies = json!({"dispatchRate": rate});
         }
     }
-    let differences = Meaning::of(stored.clone()).differences(&Meaning::of(served.into()));
+    let differences = CanonicalPolicies::of(stored.clone()).differences(&CanonicalPolicies::of(served.into()));
     Ok(if differences.is_empty() { Answer::Same } else { Answer::Differs(differences) })
 }
 
@@ -151,7 +151,7 @@ mod tests {
     fn differences(shape: Shape, field: &str, stored: Value, answer: Value) -> usize {
         let mut served = stored.as_object().unwrap().clone();
         apply(shape, field, answer, &mut served);
-        Meaning::of(stored).differences(&Meaning::of(served.into())).len()
+        CanonicalPolicies::of(stored).differences(&CanonicalPolicies::of(served.into())).len()
     }
 
     #[test]
