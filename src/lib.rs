@@ -13,15 +13,18 @@ mod broker;
 mod bundle;
 mod bytes;
 mod changelog;
+mod cluster;
 mod cpu;
 mod encoding;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
 mod limits;
+mod metadata;
 pub mod ops;
 mod output;
 mod parallel;
+mod pipeline;
 mod policy;
 mod progress;
 mod pulsar;
@@ -35,7 +38,7 @@ mod zookeeper;
 
 pub use broker::{Access, Error as ClusterError};
 pub use changelog::{Gap, GapKind, Verdict};
-pub use ops::error::Error;
+pub use pipeline::Error;
 pub use policy::event::Origin;
 pub use policy::meaning::FieldDifference;
 pub use policy::release::{Release, UnknownRelease};

@@ -1,6 +1,6 @@
 //! The `VERSION` file in each of a bookie's directories, as BookKeeper's `Cookie` writes it.
 
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Cookie {
     /// The bookie as ledger metadata names it.
     pub bookie: String,

@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use prost::Message;
-use serde::{Deserialize, Serialize};
 
 mod proto {
     include!(concat!(env!("OUT_DIR"), "/bookkeeper.rs"));
@@ -16,7 +15,7 @@ const NODE_PREFIX: &[u8] = b"BookieMetadataFormatVersion\t3\n";
 const CLOSED: i32 = 3;
 const NO_DIGEST: i32 = 4;
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Ledger {
     /// The last entry's id, which is recorded once the ledger is closed; -1 if it is empty.
     pub last_entry: Option<i64>,
@@ -27,7 +26,6 @@ pub struct Ledger {
     /// The digest type is DUMMY, so the entries carry no digest.
     pub undigested: bool,
     /// Kept out of bundles, whose entries get a fresh CRC32C digest that needs no password.
-    #[serde(skip)]
     pub password: Vec<u8>,
     pub tags: BTreeMap<String, Vec<u8>>,
 }

@@ -14,7 +14,7 @@ pub mod scan;
 use crate::bytes::Reader;
 
 /// The four `i64` that start an entry, as BookKeeper's `DigestManager` writes them. The digest and the payload follow.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Header {
     pub ledger: i64,
     pub entry: i64,

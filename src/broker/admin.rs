@@ -9,11 +9,12 @@ use ureq::http::Method;
 
 use super::address::{namespace_path, segment};
 use super::error::TIMED_OUT;
+use super::extent::Extent;
 use super::http::Request;
-use super::stats::Stats;
 use super::{Cluster, Error};
 use crate::limits;
 use crate::pulsar::Position;
+use crate::pulsar::admin::Stats;
 use crate::pulsar::names::{CHANGE_EVENTS, LogName, Topic, split_partition};
 
 /// A namespace setting that can keep a new schema out.
@@ -144,19 +145,22 @@ impl Cluster {
     /// Has a broker take the namespace on, waits until it has made `__change_events`, and gives the partitions.
     pub fn load(&self, namespace: &str) -> Result<Vec<LogName>, Error> {
         let parent = LogName { namespace: namespace.into(), partition: None };
-        self.patience.retry(|| {
+        self.retry_policy.retry(|| {
             self.connect_to_owner(&parent)?;
             // Until the broker has made the topic, it cannot be told from one without partitions.
             let logs = unless_status(404, self.partitions(namespace))?.ok_or_else(|| not_there(&parent))?;
-            logs.iter().try_for_each(|log| self.stats_once(log).map(drop))?;
+            logs.iter().try_for_each(|log| self.extent_once(log).map(drop))?;
             Ok(logs)
         })
     }
 
-    pub(super) fn stats_once(&self, log: &LogName) -> Result<Stats, Error> {
+    pub(super) fn extent_once(&self, log: &LogName) -> Result<Extent, Error> {
         let request = Request::get(format!("show the stats of {log}"), format!("{}/internalStats", log_path(log)));
         let response = unless_status(404, self.call_once(&request))?.ok_or_else(|| not_there(log))?;
-        Stats::parse(&response.json()?).ok_or_else(|| response.unexpected("stats without ledgers"))
+        Stats::parse(&response.json()?)
+            .ok()
+            .and_then(Extent::of)
+            .ok_or_else(|| response.unexpected("stats without ledgers"))
     }
 
     /// Creates a durable subscription at the start of the log, unless it is there.
@@ -176,7 +180,7 @@ impl Cluster {
         let request = Request::change(format!("set {route} on {namespace}"), method, path, Some(value));
         // 409 is a clash with another change to the namespace.
         let clashed = || Error::Unsettled(format!("{namespace} keeps being changed by someone else; try again"));
-        self.patience.retry(|| unless_status(409, self.call_once(&request))?.map(drop).ok_or_else(clashed))
+        self.retry_policy.retry(|| unless_status(409, self.call_once(&request))?.map(drop).ok_or_else(clashed))
     }
 
     /// Compacts until the compacted ledger stands for everything up to `position`. One run can report success short of that.
@@ -185,10 +189,10 @@ impl Cluster {
         let start = Request::change(format!("compact {log}"), Method::PUT, path.clone(), None);
         let status = Request::get(format!("follow the compaction of {log}"), path);
         // A compaction shows no progress while it runs, and a large log takes minutes.
-        self.retrying_for(self.patience.budget * 5).patience.retry(|| {
+        self.retrying_for(self.retry_policy.budget * 5).retry_policy.retry(|| {
             let status: Value = self.call_once(&status)?.json()?;
             let running = status["status"] == "RUNNING";
-            if !running && self.stats_once(log)?.horizon >= position {
+            if !running && self.extent_once(log)?.horizon >= position {
                 return Ok(());
             }
             if !running {
@@ -214,7 +218,7 @@ impl Cluster {
         let query = if global { "?isGlobal=true" } else { "" };
         let path = format!("{}/{namespace}/{local}/{route}{query}", topic.domain);
         let request = Request::get(format!("show the topic policies of {}", topic.namespace), path);
-        self.patience.retry(|| match self.call_once(&request) {
+        self.retry_policy.retry(|| match self.call_once(&request) {
             Ok(response) if response.body.trim_ascii().is_empty() => Ok(Served::Value(Value::Null)),
             Ok(response) => response.json().map(Served::Value),
             Err(Error::Status { status: 404, .. }) => Ok(Served::NoSuchTopic),

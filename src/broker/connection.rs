@@ -61,7 +61,7 @@ impl<'c> Connection<'c> {
     pub fn request(&mut self, action: &str, build: impl FnOnce(i64) -> Body) -> Result<Body, Error> {
         self.requests += 1;
         self.send(build(self.requests), &[]);
-        let deadline = Instant::now() + self.cluster.patience.timeout;
+        let deadline = Instant::now() + self.cluster.retry_policy.timeout;
         loop {
             let (body, _) = self.receive(deadline)?.ok_or_else(|| self.timed_out())?;
             let answers = match &body {
@@ -114,7 +114,7 @@ impl<'c> Connection<'c> {
         self.received.drain(..std::mem::take(&mut self.consumed));
         let mut chunk = [0; READ_BYTES];
         while Instant::now() < deadline {
-            self.cluster.patience.check_interrupt()?;
+            self.cluster.retry_policy.check_interrupt()?;
             match self.stream.read(&mut chunk) {
                 Ok(0) => return Err(self.lost("the connection was closed")),
                 Ok(count) => {
@@ -150,7 +150,7 @@ fn is_pause(error: &io::Error) -> bool {
 }
 
 fn dial(cluster: &Cluster, address: &Address) -> io::Result<Box<dyn Stream>> {
-    let timeout = cluster.patience.timeout;
+    let timeout = cluster.retry_policy.timeout;
     let mut socket = connect_to_any(address, timeout)?;
     socket.set_nodelay(true)?;
     socket.set_write_timeout(Some(timeout))?;

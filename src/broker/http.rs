@@ -69,7 +69,7 @@ impl Response {
 
 impl Cluster {
     pub(super) fn call(&self, request: &Request) -> Result<Response, Error> {
-        self.patience.retry(|| self.call_once(request))
+        self.retry_policy.retry(|| self.call_once(request))
     }
 
     pub(super) fn call_once(&self, request: &Request) -> Result<Response, Error> {
@@ -109,7 +109,7 @@ impl Cluster {
         &self,
         request: http::Request<impl ureq::AsSendBody>,
     ) -> Result<(http::response::Parts, ureq::Body), ureq::Error> {
-        let request = self.agent.configure_request(request).timeout_global(Some(self.patience.timeout)).build();
+        let request = self.agent.configure_request(request).timeout_global(Some(self.retry_policy.timeout)).build();
         Ok(self.agent.run(request)?.into_parts())
     }
 

@@ -10,13 +10,14 @@ mod admin;
 mod client_conf;
 mod connection;
 mod error;
+mod extent;
 pub mod frame;
 mod http;
 mod lookup;
+pub mod policy_routes;
 mod producer;
 mod reader;
 mod retry;
-mod stats;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -30,8 +31,8 @@ pub use access::Access;
 pub use admin::{Served, Setting};
 pub use error::Error;
 pub use producer::{Outgoing, Pace};
-pub use reader::{Log, Partition, Shortfall};
-pub use retry::Patience;
+pub use reader::{DeliveredLog, DeliveredPartition, Shortfall};
+pub use retry::RetryPolicy;
 
 use access::Credentials;
 use address::Address;
@@ -51,7 +52,7 @@ pub struct Cluster {
     service: Option<Address>,
     credentials: Arc<Credentials>,
     agent: ureq::Agent,
-    patience: Patience,
+    retry_policy: RetryPolicy,
     /// For work that waits on the network, and so is not sized by the processors.
     workers: Arc<rayon::ThreadPool>,
     version: String,
@@ -75,7 +76,7 @@ impl Cluster {
             service.no_weaker_than(&admin)?;
         }
         let agent = http::agent(&credentials);
-        let patience = Patience::new(&access);
+        let retry_policy = RetryPolicy::new(&access);
         let workers = rayon::ThreadPoolBuilder::new().num_threads(WORKERS).build();
         let workers = workers.map_err(|error| Error::Unsettled(format!("cannot start threads: {error}")))?.into();
         Ok(Cluster {
@@ -83,7 +84,7 @@ impl Cluster {
             service,
             credentials: Arc::new(credentials),
             agent,
-            patience,
+            retry_policy,
             workers,
             version: String::new(),
         })
@@ -99,8 +100,8 @@ impl Cluster {
         &self.version
     }
 
-    pub fn patience(&self) -> &Patience {
-        &self.patience
+    pub fn retry_policy(&self) -> &RetryPolicy {
+        &self.retry_policy
     }
 
     /// Does `work` for several items at a time, and gives the results in order. A failure stops the rest.
@@ -114,10 +115,10 @@ impl Cluster {
 
     /// The same cluster, for cleaning up after an interrupt.
     pub fn uninterruptible(&self) -> Self {
-        Cluster { patience: Patience { interrupt: None, ..self.patience.clone() }, ..self.clone() }
+        Cluster { retry_policy: RetryPolicy { interrupt: None, ..self.retry_policy.clone() }, ..self.clone() }
     }
 
     fn retrying_for(&self, budget: Duration) -> Self {
-        Cluster { patience: Patience { budget, ..self.patience.clone() }, ..self.clone() }
+        Cluster { retry_policy: RetryPolicy { budget, ..self.retry_policy.clone() }, ..self.clone() }
     }
 }

@@ -36,7 +36,7 @@ pub trait Pace {
 impl Cluster {
     /// Opens and closes a producer. That proves the right to publish, and stores `schema` if it is new.
     pub fn register_schema(&self, log: &LogName, schema: &str) -> Result<(), Error> {
-        self.patience.retry(|| Producer::open(self, log, schema)?.close())
+        self.retry_policy.retry(|| Producer::open(self, log, schema)?.close())
     }
 
     /// Publishes in order, and gives the last message's position. After a broken connection a message can be stored
@@ -51,7 +51,7 @@ impl Cluster {
         let mut receipts = Receipts { count: 0, last: None };
         while receipts.count < messages.len() {
             // Progress starts the budget afresh: only a failure that lasts ends the run.
-            self.patience.retry(|| {
+            self.retry_policy.retry(|| {
                 let before = receipts.count;
                 let sent = Producer::open(self, log, schema).and_then(|mut producer| {
                     producer.send_rest(messages, &mut receipts, pace)?;
@@ -125,7 +125,7 @@ impl<'c> Producer<'c> {
     }
 
     fn receipt(&mut self, sequence: u64) -> Result<Position, Error> {
-        let deadline = Instant::now() + self.cluster.patience.timeout;
+        let deadline = Instant::now() + self.cluster.retry_policy.timeout;
         loop {
             match self.connection.receive(deadline)?.ok_or_else(|| self.connection.timed_out())?.0 {
                 // A receipt without a position is for a message that the broker dropped.

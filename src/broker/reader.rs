@@ -8,7 +8,7 @@ use super::commands::command::Body;
 use super::commands::{Close, EntryId, Flow, GetSchema, Subscribe};
 use super::connection::Connection;
 use super::error::code;
-use super::stats::Stats;
+use super::extent::Extent;
 use super::{Cluster, Error};
 use crate::pulsar::names::LogName;
 use crate::pulsar::{Position, entry};
@@ -22,17 +22,17 @@ const IDLE: Duration = Duration::from_secs(5);
 
 /// What a compacted read of one namespace delivered.
 #[derive(Debug, Default)]
-pub struct Log {
+pub struct DeliveredLog {
     /// By version: those that the entries name, and the latest.
     pub schemas: BTreeMap<i64, String>,
     /// Those that exist. Empty if the namespace has no `__change_events`.
-    pub partitions: Vec<Partition>,
+    pub partitions: Vec<DeliveredPartition>,
     /// How many partitions keys are spread over.
     pub width: usize,
 }
 
 #[derive(Debug)]
-pub struct Partition {
+pub struct DeliveredPartition {
     pub name: LogName,
     /// The entries in order, each framed by [`entry::wrap_compacted`].
     pub entries: Vec<u8>,
@@ -62,13 +62,13 @@ struct Delivered {
 
 impl Cluster {
     /// Leaves no cursor and registers no schema, and works while the broker's own policy cache is broken.
-    pub fn read_log(&self, namespace: &str) -> Result<Log, Error> {
+    pub fn read_log(&self, namespace: &str) -> Result<DeliveredLog, Error> {
         let (existing, width) = self.existing_logs(namespace)?;
-        let mut log = Log { width, ..Log::default() };
+        let mut log = DeliveredLog { width, ..DeliveredLog::default() };
         for name in existing {
             // A short read is believed only when it repeats: a slow bookie looks the same once.
             let mut was_short = false;
-            let partition = self.patience.retry(|| {
+            let partition = self.retry_policy.retry(|| {
                 let partition = self.read_partition(&name, &mut log.schemas)?;
                 match &partition.shortfall {
                     Some(short) if !std::mem::replace(&mut was_short, true) => {
@@ -82,22 +82,22 @@ impl Cluster {
         Ok(log)
     }
 
-    fn read_partition(&self, name: &LogName, schemas: &mut BTreeMap<i64, String>) -> Result<Partition, Error> {
+    fn read_partition(&self, name: &LogName, schemas: &mut BTreeMap<i64, String>) -> Result<DeliveredPartition, Error> {
         let mut connection = self.connect_to_owner(name)?;
         let subscription = subscribe(&mut connection, name)?;
-        let stats = self.stats_once(name)?;
-        if !stats.cursors.contains(&subscription) {
+        let extent = self.extent_once(name)?;
+        if !extent.cursors.contains(&subscription) {
             return Err(Error::Unsettled(format!(
                 "the admin API does not see the reader opened on {name}; check that the admin URL and the broker URL \
                  lead to the same cluster"
             )));
         }
         let compacting = || Error::Unsettled(format!("{name} keeps being compacted while it is read; try again"));
-        if !stats.settled {
+        if !extent.settled {
             return Err(compacting());
         }
 
-        let delivered = receive(&mut connection, &stats, IDLE.min(self.patience.timeout))?;
+        let delivered = receive(&mut connection, &extent, IDLE.min(self.retry_policy.timeout))?;
         // Its answer also shows that silence was the broker's, and not the network's.
         schemas.extend(fetch_schema(&mut connection, name, None)?);
         for &version in &delivered.versions {
@@ -105,12 +105,12 @@ impl Cluster {
                 schemas.extend(fetch_schema(&mut connection, name, Some(version))?);
             }
         }
-        let shortfall = delivered.shortfall(name, &stats);
-        if shortfall.is_some() && !self.stats_once(name)?.same_start_as(&stats) {
+        let shortfall = delivered.shortfall(name, &extent);
+        if shortfall.is_some() && !self.extent_once(name)?.same_start_as(&extent) {
             return Err(compacting());
         }
         connection.request("close a reader", |request| Body::CloseConsumer(Close { id: CONSUMER, request }))?;
-        Ok(Partition { name: name.clone(), entries: delivered.entries, last: delivered.last, shortfall })
+        Ok(DeliveredPartition { name: name.clone(), entries: delivered.entries, last: delivered.last, shortfall })
     }
 }
 
@@ -135,11 +135,11 @@ fn subscribe(connection: &mut Connection<'_>, name: &LogName) -> Result<String, 
     Ok(subscription)
 }
 
-/// Takes entries until all that `stats` promise are there, or no more come. The protocol's own "last message id" is
+/// Takes entries until all that `extent` promises are there, or no more come. The protocol's own "last message id" is
 /// no guide: depending on the release it is absent, an error, or an entry that compaction removed.
-fn receive(connection: &mut Connection<'_>, stats: &Stats, idle: Duration) -> Result<Delivered, Error> {
-    let (mut delivered, mut permits, tail) = (Delivered::default(), 0, stats.tail_entries());
-    while if tail > 0 { delivered.last < Some(stats.end) } else { delivered.compacted < stats.compacted_entries } {
+fn receive(connection: &mut Connection<'_>, extent: &Extent, idle: Duration) -> Result<Delivered, Error> {
+    let (mut delivered, mut permits, tail) = (Delivered::default(), 0, extent.tail_entries());
+    while if tail > 0 { delivered.last < Some(extent.end) } else { delivered.compacted < extent.compacted_entries } {
         while permits <= i64::from(PERMITS / 2) {
             connection.send(Body::Flow(Flow { consumer: CONSUMER, permits: PERMITS }), &[]);
             permits += i64::from(PERMITS);
@@ -147,14 +147,14 @@ fn receive(connection: &mut Connection<'_>, stats: &Stats, idle: Duration) -> Re
         let Some((body, bytes)) = connection.receive(Instant::now() + idle)? else { break };
         let Body::Delivery(delivery) = body else { continue };
         let position = Position { ledger: delivery.id.ledger, entry: delivery.id.entry };
-        if position > stats.end.max(stats.horizon) {
+        if position > extent.end.max(extent.horizon) {
             break;
         }
         // An entry that does not parse is kept, for the fold to report with its position.
         let metadata = entry::Entry::parse(&bytes).map(|entry| entry.metadata).unwrap_or_default();
         permits -= metadata.batch_size.unwrap_or(1).min(crate::limits::BATCH_MESSAGES as u64) as i64;
         if Some(position) > delivered.last {
-            *(if position <= stats.horizon { &mut delivered.compacted } else { &mut delivered.tail }) += 1;
+            *(if position <= extent.horizon { &mut delivered.compacted } else { &mut delivered.tail }) += 1;
             delivered.last = Some(position);
             delivered.versions.extend(metadata.schema_version);
             entry::wrap_compacted(position, &bytes, &mut delivered.entries);
@@ -164,10 +164,10 @@ fn receive(connection: &mut Connection<'_>, stats: &Stats, idle: Duration) -> Re
 }
 
 impl Delivered {
-    fn shortfall(&self, name: &LogName, stats: &Stats) -> Option<Shortfall> {
-        let (got, held, part, through, ledger) = match stats.tail_entries() {
-            tail if self.tail < tail => (self.tail, tail, "uncompacted", stats.end, None),
-            _ => (self.compacted, stats.compacted_entries, "compacted", stats.horizon, stats.compacted_ledger),
+    fn shortfall(&self, name: &LogName, extent: &Extent) -> Option<Shortfall> {
+        let (got, held, part, through, ledger) = match extent.tail_entries() {
+            tail if self.tail < tail => (self.tail, tail, "uncompacted", extent.end, None),
+            _ => (self.compacted, extent.compacted_entries, "compacted", extent.horizon, extent.compacted_ledger),
         };
         let description = format!("the broker delivered {got} of the {held} {part} entries of {name}");
         (got < held).then_some(Shortfall { description, through, ledger })

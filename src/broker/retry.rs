@@ -14,7 +14,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Debug, Clone)]
-pub struct Patience {
+pub struct RetryPolicy {
     /// For one answer.
     pub timeout: Duration,
     /// For all tries of one operation.
@@ -22,10 +22,10 @@ pub struct Patience {
     pub(super) interrupt: Option<Arc<AtomicBool>>,
 }
 
-impl Patience {
+impl RetryPolicy {
     pub fn new(access: &Access) -> Self {
         let timeout = access.timeout.unwrap_or(DEFAULT_TIMEOUT).clamp(TICK, LONGEST_TIMEOUT);
-        Patience { timeout, budget: timeout * 4, interrupt: access.interrupt.clone() }
+        RetryPolicy { timeout, budget: timeout * 4, interrupt: access.interrupt.clone() }
     }
 
     pub fn check_interrupt(&self) -> Result<(), Error> {
@@ -68,9 +68,9 @@ impl Patience {
 mod tests {
     use super::*;
 
-    fn tries(patience: &Patience, error: Error) -> (usize, Error) {
+    fn tries(retry_policy: &RetryPolicy, error: Error) -> (usize, Error) {
         let mut count = 0;
-        let result = patience.retry::<()>(|| {
+        let result = retry_policy.retry::<()>(|| {
             count += 1;
             Err(error.clone())
         });
@@ -79,11 +79,11 @@ mod tests {
 
     #[test]
     fn only_what_may_pass_is_tried_again_and_not_for_ever() {
-        let mut patience = Patience::new(&Access { timeout: Some(TICK * 3), ..Access::default() });
+        let mut retry_policy = RetryPolicy::new(&Access { timeout: Some(TICK * 3), ..Access::default() });
         let passing = Error::Unsettled("unloading".into());
-        assert!(tries(&patience, passing.clone()).0 > 1);
-        assert_eq!(tries(&patience, Error::from_broker("publish", 4, String::new())).0, 1);
-        patience.interrupt = Some(Arc::new(true.into()));
-        assert_eq!(tries(&patience, passing), (0, Error::Interrupted));
+        assert!(tries(&retry_policy, passing.clone()).0 > 1);
+        assert_eq!(tries(&retry_policy, Error::from_broker("publish", 4, String::new())).0, 1);
+        retry_policy.interrupt = Some(Arc::new(true.into()));
+        assert_eq!(tries(&retry_policy, passing), (0, Error::Interrupted));
     }
 }

@@ -4,14 +4,15 @@
 //! "LLBUNDLE", u32 format, records, the partitions of live reads, JSON manifest, u64 size of the manifest, u32 CRC32C
 //! ```
 
+mod format1;
+
 use std::io::{self, Write};
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
 use crate::bookkeeper::put_record_with_crc;
 use crate::changelog::store::Evidence;
-use crate::changelog::{Catalog, Store, View};
+use crate::changelog::{LiveRead, Store};
+use crate::metadata::Metadata;
 
 pub const MAGIC: [u8; 8] = *b"LLBUNDLE";
 const FORMAT: u32 = 1;
@@ -27,31 +28,16 @@ pub enum Error {
     Manifest(String),
 }
 
-/// Everything but the entries. Its JSON is part of the format: a field may be added, with a default, but not changed.
-#[derive(Debug, Default, Serialize, Deserialize)]
+/// Everything in a bundle but the ledgers' entries.
+#[derive(Debug, Default)]
 pub struct Manifest {
-    pub catalog: Catalog,
+    pub metadata: Metadata,
     pub evidence: Evidence,
     /// The namespaces that the export was limited to, if it was.
     pub namespaces: Vec<String>,
     /// Whether ledgers that the metadata shows to be dead were left out.
     pub lacks_dead_ledgers: bool,
-    pub views: Vec<View>,
-    /// Of each view's partitions.
-    partition_sizes: Vec<Vec<usize>>,
-}
-
-impl Manifest {
-    pub fn new(
-        catalog: Catalog,
-        evidence: Evidence,
-        namespaces: Vec<String>,
-        lacks_dead_ledgers: bool,
-        views: Vec<View>,
-    ) -> Self {
-        let partition_sizes = views.iter().map(|view| view.partitions.iter().map(Vec::len).collect()).collect();
-        Manifest { catalog, evidence, namespaces, lacks_dead_ledgers, views, partition_sizes }
-    }
+    pub live_reads: Vec<LiveRead>,
 }
 
 /// Writes one sound copy of each entry of `ledgers`, under a CRC32C digest. Gives the number of entries and of bytes.
@@ -74,8 +60,8 @@ pub fn write(mut out: impl Write, manifest: &Manifest, store: &Store, ledgers: &
         put(&record)?;
         entries += 1;
     }
-    manifest.views.iter().flat_map(|view| &view.partitions).try_for_each(|partition| put(partition))?;
-    let json = serde_json::to_vec(manifest)?;
+    manifest.live_reads.iter().flat_map(|live_read| &live_read.partitions).try_for_each(|partition| put(partition))?;
+    let json = serde_json::to_vec(&format1::Manifest::from(manifest))?;
     put(&json)?;
     put(&(json.len() as u64).to_be_bytes())?;
     out.write_all(&checksum.to_be_bytes())?;
@@ -96,11 +82,13 @@ pub fn open(file: &[u8]) -> Result<(Manifest, Range<usize>), Error> {
     let mut take_last =
         |size: usize| body.len().checked_sub(size).and_then(|at| body.split_off(at..)).ok_or(Error::Checksum);
     let json = take_last(usize::try_from(u64::from_be_bytes(*size)).or(Err(Error::Checksum))?)?;
-    let mut manifest: Manifest = serde_json::from_slice(json).map_err(|error| Error::Manifest(error.to_string()))?;
-    for (view, sizes) in manifest.views.iter_mut().zip(&manifest.partition_sizes).rev() {
-        view.partitions =
+    let stored: format1::Manifest = serde_json::from_slice(json).map_err(|error| Error::Manifest(error.to_string()))?;
+    let partition_sizes = stored.partition_sizes.clone();
+    let mut manifest = Manifest::from(stored);
+    for (live_read, sizes) in manifest.live_reads.iter_mut().zip(partition_sizes).rev() {
+        live_read.partitions =
             sizes.iter().rev().map(|size| take_last(*size).map(<[u8]>::to_vec)).collect::<Result<_, _>>()?;
-        view.partitions.reverse();
+        live_read.partitions.reverse();
     }
     Ok((manifest, HEADER_SIZE..HEADER_SIZE + body.len()))
 }

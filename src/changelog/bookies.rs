@@ -2,12 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-
 use crate::bookkeeper::cookie::Cookie;
 
 /// One directory with a cookie in it, and what else it held.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Directory {
     pub path: String,
     pub cookie: Cookie,

@@ -1,19 +1,20 @@
 //! Where a ledger ends. A closed one says so; for an open one it has to be shown.
 
 use super::store::Stored;
-use super::{Catalog, Findings, Gap, GapKind, Store, bookies};
+use super::{Assessment, Gap, GapKind, Store, bookies};
 use crate::bookkeeper::digest::{CRC32_SIZE, CRC32C_SIZE, MAC_SIZE};
+use crate::metadata::Metadata;
 
 #[derive(Clone, Copy)]
-pub(super) struct Ends<'a> {
+pub(super) struct LedgerEnds<'a> {
     pub store: &'a Store,
-    pub catalog: &'a Catalog,
+    pub metadata: &'a Metadata,
 }
 
-impl<'a> Ends<'a> {
+impl<'a> LedgerEnds<'a> {
     /// The number of entries, if the ledger's own metadata records it.
     pub fn closed(&self, ledger: i64) -> Option<i64> {
-        self.catalog.ledger(ledger)?.last_entry.map(|last| last.saturating_add(1))
+        self.metadata.ledger(ledger)?.last_entry.map(|last| last.saturating_add(1))
     }
 
     pub fn last(&self, ledger: i64) -> Option<Stored<'a>> {
@@ -26,9 +27,9 @@ impl<'a> Ends<'a> {
     }
 
     /// The number of entries of a ledger with no recorded end, as far as the files show. Damage past it is a gap.
-    pub fn open(&self, ledger: i64, findings: &mut Findings) -> i64 {
+    pub fn open(&self, ledger: i64, assessment: &mut Assessment) -> i64 {
         let mut backwards = self.store.entries(ledger).rev().peekable();
-        let Some(&last) = backwards.peek() else { return self.check_beyond(ledger, 0, 0, findings) };
+        let Some(&last) = backwards.peek() else { return self.check_beyond(ledger, 0, 0, assessment) };
         // Recovery reads on from the last confirmed entry, and drops what follows the first that never got through.
         let mut expected = last.header.entry;
         let mut end = expected.saturating_add(1);
@@ -43,11 +44,11 @@ impl<'a> Ends<'a> {
             // The hole may be the damage, so it is left in, to be reported as a gap.
             end = last.header.entry.saturating_add(1);
         }
-        self.check_beyond(ledger, end, last.header.length, findings)
+        self.check_beyond(ledger, end, last.header.length, assessment)
     }
 
     /// Looks for a damaged record that would be entry `end` or later. Any one of its header fields may be wrong.
-    fn check_beyond(&self, ledger: i64, end: i64, length: i64, findings: &mut Findings) -> i64 {
+    fn check_beyond(&self, ledger: i64, end: i64, length: i64, assessment: &mut Assessment) -> i64 {
         let lost = self.store.evidence.damaged.iter().find(|record| {
             let header = record.header;
             let digest_size = record.size.wrapping_sub(header.length.wrapping_sub(length));
@@ -66,7 +67,7 @@ impl<'a> Ends<'a> {
         });
         if let Some(record) = lost.filter(|record| !self.has_sound_twin(record)) {
             let reason = format!("damaged or cut short in {}, and there is no sound copy", record.place);
-            findings.gaps.push(Gap::new(GapKind::Damaged, reason).at(ledger, end..=end));
+            assessment.gaps.push(Gap::new(GapKind::Damaged, reason).at(ledger, end..=end));
         }
         end
     }
@@ -80,7 +81,7 @@ impl<'a> Ends<'a> {
 
     fn is_unacknowledged(&self, ledger: i64, entry: i64) -> bool {
         let is_whole = |bookie: &str| bookies::flaw(&self.store.evidence.directories, bookie).is_none();
-        self.catalog.ledger(ledger).is_some_and(|metadata| metadata.never_acknowledged(entry, is_whole))
+        self.metadata.ledger(ledger).is_some_and(|metadata| metadata.never_acknowledged(entry, is_whole))
     }
 
     /// Why an open ledger may go on past `end`, unless enough of its bookies show that it does not.
@@ -88,7 +89,7 @@ impl<'a> Ends<'a> {
         if self.is_unacknowledged(ledger, end) {
             return None;
         }
-        let write_set = self.catalog.ledger(ledger).map(|metadata| metadata.write_set(end)).unwrap_or_default();
+        let write_set = self.metadata.ledger(ledger).map(|metadata| metadata.write_set(end)).unwrap_or_default();
         let flaw = |bookie: &&str| {
             Some(format!("bookie {bookie} {}", bookies::flaw(&self.store.evidence.directories, bookie)?))
         };

@@ -1,14 +1,14 @@
 //! A partition's log as its metadata describes it: the compacted ledger, then the listed ledgers past the horizon.
 
-use super::catalog::Listing;
-use super::ends::Ends;
-use super::{Findings, Gap, GapKind, Segment};
+use super::ends::LedgerEnds;
+use super::{Assessment, Gap, GapKind, Segment};
 use crate::bytes::Reader;
+use crate::metadata::Listing;
 use crate::pulsar::storage::{self, Compaction, ListedLedger};
 use crate::pulsar::{Position, entry};
 
 pub(super) struct Partition<'a> {
-    pub ends: Ends<'a>,
+    pub ends: LedgerEnds<'a>,
     pub listing: &'a Listing,
     /// From any stats of this partition whose last ledger is the listing's.
     pub last_confirmed: Option<Position>,
@@ -18,14 +18,14 @@ pub(super) struct Partition<'a> {
 
 impl Partition<'_> {
     /// The pair in force: the cursor ledger's last entry if there is such a ledger, else the listing's own.
-    pub fn compaction(&self, findings: &mut Findings) -> Option<Compaction> {
+    pub fn compaction(&self, assessment: &mut Assessment) -> Option<Compaction> {
         let cursor = self.listing.cursor;
         let Some(ledger) = cursor.ledger.filter(|_| self.has_compacted_ledger != Some(false)) else {
             return cursor.compaction;
         };
         let end = self.ends.closed(ledger).unwrap_or_else(|| {
-            let end = self.ends.open(ledger, findings);
-            findings.doubts.extend(self.ends.doubt(ledger, end).filter(|_| end > 0));
+            let end = self.ends.open(ledger, assessment);
+            assessment.doubts.extend(self.ends.doubt(ledger, end).filter(|_| end > 0));
             end
         });
         let last = self.ends.store.entries(ledger).rfind(|stored| stored.header.entry < end);
@@ -34,16 +34,21 @@ impl Partition<'_> {
             _ => {
                 let reason =
                     "the compaction cursor's last entry, which names the compacted ledger, is in none of the inputs";
-                findings.gaps.push(Gap::new(GapKind::Missing, reason).in_ledger(ledger));
+                assessment.gaps.push(Gap::new(GapKind::Missing, reason).in_ledger(ledger));
                 last.and_then(|stored| storage::cursor_entry(stored.payload).ok()?).or(cursor.compaction)
             }
         }
     }
 
     /// With `with_passed`, the listed ledgers count from their start, and the compacted one only before them.
-    pub fn segments(&self, compaction: Option<Compaction>, with_passed: bool, findings: &mut Findings) -> Vec<Segment> {
+    pub fn segments(
+        &self,
+        compaction: Option<Compaction>,
+        with_passed: bool,
+        assessment: &mut Assessment,
+    ) -> Vec<Segment> {
         let mut horizon = compaction.map_or(Position::START, |compaction| compaction.horizon);
-        let mut segments = Vec::from_iter(compaction.map(|compaction| self.compacted(compaction, findings)));
+        let mut segments = Vec::from_iter(compaction.map(|compaction| self.compacted(compaction, assessment)));
         if let (true, Some(first), Some(compacted)) = (with_passed, self.listing.ledgers.first(), segments.first_mut())
         {
             horizon = horizon.min(Position { ledger: first.id, entry: -1 });
@@ -51,34 +56,34 @@ impl Partition<'_> {
         }
         for listed in self.listing.ledgers.iter().filter(|listed| listed.id >= horizon.ledger) {
             let start = if listed.id == horizon.ledger { horizon.entry.saturating_add(1).max(0) } else { 0 };
-            let end = self.end(listed, start, findings);
+            let end = self.end(listed, start, assessment);
             segments.push(Segment { offloaded: listed.offloaded, ..Segment::data(listed.id, start..end) });
         }
         segments
     }
 
-    fn compacted(&self, Compaction { ledger, horizon }: Compaction, findings: &mut Findings) -> Segment {
+    fn compacted(&self, Compaction { ledger, horizon }: Compaction, assessment: &mut Assessment) -> Segment {
         if let Some(entries) = self.ends.closed(ledger).or(self.listing.compacted_entries) {
             return Segment::compacted(ledger, entries);
         }
-        let end = self.ends.open(ledger, findings);
+        let end = self.ends.open(ledger, assessment);
         let last = self.ends.last(ledger).and_then(|last| entry::unwrap_compacted(&mut Reader(last.payload)).ok());
-        if self.has_compacted_ledger.is_some() && self.ends.catalog.ledger(ledger).is_none() {
+        if self.has_compacted_ledger.is_some() && self.ends.metadata.ledger(ledger).is_none() {
             let reason = "the compaction cursor names this ledger, which the cluster's metadata no longer has. The cursor's newer entries are in none of the inputs, or the copies are from different times";
-            findings.gaps.push(Gap::new(GapKind::Missing, reason).in_ledger(ledger));
+            assessment.gaps.push(Gap::new(GapKind::Missing, reason).in_ledger(ledger));
         } else if last.is_none() {
-            findings
+            assessment
                 .gaps
                 .push(Gap::new(GapKind::Missing, "this compacted ledger is in none of the inputs").in_ledger(ledger));
         } else if last.is_some_and(|(position, _)| position < horizon) {
-            findings.doubts.push(format!(
+            assessment.doubts.push(format!(
                 "nothing says how many entries compacted ledger {ledger} has. Add the topic's `stats-internal` JSON"
             ));
         }
         Segment::compacted(ledger, end)
     }
 
-    fn end(&self, listed: &ListedLedger, start: i64, findings: &mut Findings) -> i64 {
+    fn end(&self, listed: &ListedLedger, start: i64, assessment: &mut Assessment) -> i64 {
         let ledger = listed.id;
         if let Some(entries) = listed.entries.or(self.ends.closed(ledger)) {
             return entries;
@@ -90,13 +95,13 @@ impl Partition<'_> {
         if let Some(confirmed) = confirmed.filter(|confirmed| *confirmed >= *seen) {
             // Damage just past the confirmed entries would show that the stats are behind.
             if confirmed == *seen {
-                self.ends.open(ledger, findings);
+                self.ends.open(ledger, assessment);
             }
             return confirmed;
         }
-        let end = self.ends.open(ledger, findings).max(start).max(confirmed.unwrap_or(0));
+        let end = self.ends.open(ledger, assessment).max(start).max(confirmed.unwrap_or(0));
         let doubt = self.ends.doubt(ledger, end).filter(|_| is_last || *seen > 0);
-        findings.doubts.extend(match confirmed {
+        assessment.doubts.extend(match confirmed {
             Some(_) => doubt.map(|_| format!("the stats are older than the data: ledger {ledger} goes on past their last confirmed entry. Take the stats again")),
             None => doubt,
         });

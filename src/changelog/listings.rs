@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::catalog::Listing;
-use super::census::Role;
-use super::ends::Ends;
-use super::survey::Found;
-use super::{Census, Findings, Gap, GapKind, from_content};
+use super::ends::LedgerEnds;
+use super::ledger_kinds::EventLedger;
+use super::{Assessment, Gap, GapKind, from_content};
 use crate::limits;
+use crate::metadata::ClusterMetadata;
+use crate::metadata::Listing;
+use crate::metadata::cluster::Role;
 use crate::pulsar::names::LogName;
 
 /// With fewer keys, ledgers can look like different partitions by chance.
@@ -17,7 +18,7 @@ const KEYS_TO_TELL_PARTITIONS: usize = 16;
 #[derive(Default)]
 pub(super) struct Sources<'a> {
     pub listings: Vec<&'a Listing>,
-    pub found: Vec<(i64, &'a Found)>,
+    pub found: Vec<(i64, &'a EventLedger)>,
     pub tagged: Vec<(i64, LogName, Role)>,
 }
 
@@ -42,7 +43,7 @@ impl<'a> Sources<'a> {
         own.map(|(ledger, ..)| *ledger)
     }
 
-    pub fn by_partition(&self, ends: Ends<'_>, findings: &mut Findings) -> ByPartition<Vec<&'a Listing>> {
+    pub fn by_partition(&self, ends: LedgerEnds<'_>, assessment: &mut Assessment) -> ByPartition<Vec<&'a Listing>> {
         let (named, plain): (Vec<&Listing>, Vec<_>) = self.listings.iter().partition(|listing| listing.name.is_some());
         let mut partitions = ByPartition::<Vec<_>>::new();
         for listing in &named {
@@ -55,7 +56,7 @@ impl<'a> Sources<'a> {
         let keys: usize = self.found.iter().map(|(_, found)| found.hashes.len()).sum();
         let looks_partitioned = named.is_empty() && by_content.len() > 1 && keys >= KEYS_TO_TELL_PARTITIONS;
         if looks_partitioned {
-            findings.doubts.push(
+            assessment.doubts.push(
                 "the topic has partitions, and these stats do not say how many. Use `partitioned-stats-internal`"
                     .into(),
             );
@@ -79,11 +80,11 @@ impl<'a> Sources<'a> {
                 format!("the stats leave out partition {index}. Save `partitioned-stats-internal` of the whole topic")
             };
             let absent = expected.into_iter().filter(|index| !partitions.contains_key(&Some(*index)));
-            findings.gaps.extend(absent.map(|index| Gap::new(GapKind::Missing, missing(index))));
+            assessment.gaps.extend(absent.map(|index| Gap::new(GapKind::Missing, missing(index))));
         }
         let stray = count.and_then(|_| partitions.remove(&None)).unwrap_or_default();
         if stray.iter().flat_map(|listing| listing.event_ledgers()).any(|ledger| ends.seen(ledger) > 0) {
-            findings.notes.push(
+            assessment.notes.push(
                 "events in a stray unpartitioned __change_events are left out: brokers read only the partitions".into(),
             );
         }
@@ -94,16 +95,16 @@ impl<'a> Sources<'a> {
     /// ledger that each listing knows of.
     pub fn newer_ledger(
         &self,
-        census: Option<&Census>,
+        cluster_wide: Option<&ClusterMetadata>,
         followed: &ByPartition<(&Listing, Option<i64>)>,
     ) -> Option<i64> {
         let is_listed =
             |id: i64| self.listings.iter().any(|listing| listing.event_ledgers().any(|listed| listed == id));
-        let is_from_zookeeper = census.is_some_and(|census| census.zxid.is_some());
-        let is_past_census = |id: i64| census.is_some_and(|census| census.is_older_than(id));
+        let is_from_zookeeper = cluster_wide.is_some_and(|cluster_wide| cluster_wide.zxid.is_some());
+        let is_past_census = |id: i64| cluster_wide.is_some_and(|cluster_wide| cluster_wide.is_older_than(id));
         from_content::by_partition(&self.found, self.partition_count()).into_iter().find_map(|(index, ledgers)| {
             let own = followed.get(&Some(index)).or(followed.get(&None));
-            let is_newer = |id: i64, found: &Found| match own {
+            let is_newer = |id: i64, found: &EventLedger| match own {
                 // Data ledgers are trimmed from the front, so a list that skips one is old, or was cut.
                 Some((listing, _)) if !found.compacted && (listing.file.is_some() || !is_from_zookeeper) => {
                     listing.ledgers.first().is_none_or(|first| first.id < id)
@@ -111,7 +112,8 @@ impl<'a> Sources<'a> {
                 Some((listing, newest)) if listing.file.is_some() => Some(id) > *newest,
                 // The node that lists a ledger is written after the ledger's own, so a copy can fall between the two.
                 Some((listing, _))
-                    if !found.compacted && census.is_some_and(|census| census.ledgers.contains_key(&id)) =>
+                    if !found.compacted
+                        && cluster_wide.is_some_and(|cluster_wide| cluster_wide.ledgers.contains_key(&id)) =>
                 {
                     listing.ledgers.iter().all(|listed| listed.id < id)
                 }

@@ -1,32 +1,26 @@
 //! Which entries make up each `__change_events`, in what order, and whether all of them are there.
 //!
-//! The [`Store`] has the entries that the inputs hold, and the [`Catalog`] what their metadata says should exist.
+//! The [`Store`] has the entries that the inputs hold, and the [`Metadata`](crate::metadata::Metadata) what their metadata says should exist.
 //! [`resolve`] lays the one over the other, and falls back on the entries' own content where metadata is lacking.
 
 pub mod bookies;
-pub mod catalog;
-pub mod census;
 mod ends;
 mod from_content;
 mod from_listing;
+pub mod ledger_kinds;
 mod listings;
 mod resolve;
 mod schemas;
 pub mod store;
-pub mod survey;
 mod verdict;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
-pub use self::catalog::Catalog;
-pub use self::census::Census;
 pub use self::resolve::{Request, resolve};
 pub use self::schemas::WriterSchemas;
 pub use self::store::Store;
-pub use self::verdict::{Findings, Gap, GapKind, Verdict};
+pub use self::verdict::{Assessment, Gap, GapKind, Verdict};
 use crate::pulsar::Position;
 
 /// One namespace's `__change_events`, as ranges of entries in the store.
@@ -36,7 +30,7 @@ pub struct Log {
     /// Each partition's segments, in log order. No order holds between partitions.
     pub partitions: Vec<Vec<Segment>>,
     pub schemas: WriterSchemas,
-    pub findings: Findings,
+    pub assessment: Assessment,
     /// Ledgers of this namespace that do not count, or not wholly.
     pub dead: Vec<Segment>,
     /// When the topic was created. An older event belongs to an earlier namespace of the same name.
@@ -66,13 +60,12 @@ impl Segment {
 }
 
 /// One namespace's `__change_events`, as a live broker delivered it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct View {
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct LiveRead {
     pub namespace: String,
     /// The text of each schema version.
     pub schemas: BTreeMap<i64, String>,
     /// Per partition, its entries in order, each framed by `wrap_compacted`.
-    #[serde(skip)]
     pub partitions: Vec<Vec<u8>>,
     /// Why it is `unproven`.
     pub doubts: Vec<String>,

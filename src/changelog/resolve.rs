@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use super::catalog::{self, Listing};
-use super::ends::Ends;
+use super::ends::LedgerEnds;
 use super::from_listing::Partition;
+use super::ledger_kinds::LedgerKinds;
 use super::listings::{ByPartition, Sources};
 use super::schemas::Folders;
-use super::survey::Survey;
-use super::{Catalog, Findings, Log, Segment, Store, Verdict, WriterSchemas, from_content};
+use super::{Assessment, Log, Segment, Store, Verdict, WriterSchemas, from_content};
 use crate::bookkeeper::scan::PAGE_ENTRIES;
 use crate::bytes::Reader;
+use crate::metadata::Metadata;
+use crate::metadata::{self, Listing};
 use crate::pulsar::entry::{self, Entry};
 use crate::pulsar::storage::Compaction;
 
@@ -25,60 +26,61 @@ pub struct Request<'a> {
 }
 
 struct Resolver<'a> {
-    ends: Ends<'a>,
-    survey: &'a Survey,
+    ends: LedgerEnds<'a>,
+    kinds: &'a LedgerKinds,
     folders: Folders<'a>,
     as_of: Option<i64>,
 }
 
 /// The log of each selected namespace, in the order of their names.
-pub fn resolve(store: &Store, catalog: &Catalog, survey: &Survey, request: &Request<'_>) -> Vec<Log> {
+pub fn resolve(store: &Store, metadata: &Metadata, kinds: &LedgerKinds, request: &Request<'_>) -> Vec<Log> {
     let mut namespaces = BTreeMap::<&str, Sources<'_>>::new();
-    for listing in catalog.census.iter().flat_map(|census| &census.listings) {
+    for listing in metadata.cluster_wide.iter().flat_map(|cluster_wide| &cluster_wide.listings) {
         namespaces.entry(listing.name.as_ref().map_or("", |name| &name.namespace)).or_default().listings.push(listing);
     }
-    for (_, namespace) in survey.namespaces().filter(|(ledger, _)| catalog.may_be_unlisted_and_live(*ledger)) {
+    for (_, namespace) in kinds.namespaces().filter(|(ledger, _)| metadata.may_be_unlisted_and_live(*ledger)) {
         namespaces.entry(namespace).or_default();
     }
-    let stats: Vec<_> = catalog.stats.iter().map(|listing| (namespace_of(listing, catalog, survey), listing)).collect();
+    let stats: Vec<_> =
+        metadata.stats.iter().map(|listing| (namespace_of(listing, metadata, kinds), listing)).collect();
     let mut folders = Folders::new();
     for (namespace, listing) in &stats {
-        folders.entry(catalog::folder(listing.file.as_deref().unwrap_or_default())).or_default().insert(namespace);
+        folders.entry(metadata::folder(listing.file.as_deref().unwrap_or_default())).or_default().insert(namespace);
         if namespaces.contains_key(namespace.as_str())
-            || listing.event_ledgers().any(|id| catalog.may_be_unlisted_and_live(id))
+            || listing.event_ledgers().any(|id| metadata.may_be_unlisted_and_live(id))
         {
             namespaces.entry(namespace).or_default().listings.push(listing);
         }
     }
 
     namespaces.retain(|namespace, _| (request.selects)(namespace));
-    for (ledger, found) in &survey.events {
+    for (ledger, found) in &kinds.events {
         if let Some(sources) = namespaces.get_mut(found.namespace.as_str()) {
             sources.found.push((*ledger, found));
         }
     }
-    for tagged in catalog.census.iter().flat_map(|census| census.tagged()) {
+    for tagged in metadata.cluster_wide.iter().flat_map(|cluster_wide| cluster_wide.tagged()) {
         if let Some(sources) = namespaces.get_mut(tagged.1.namespace.as_str()) {
             sources.tagged.push(tagged);
         }
     }
-    let resolver = Resolver { ends: Ends { store, catalog }, survey, folders, as_of: request.as_of };
+    let resolver = Resolver { ends: LedgerEnds { store, metadata }, kinds, folders, as_of: request.as_of };
     namespaces.par_iter().map(|(namespace, sources)| resolver.log(namespace, sources)).collect()
 }
 
 /// Plain stats do not name their topic, so their ledgers must; failing that, the folder is taken for the name.
-fn namespace_of(listing: &Listing, catalog: &Catalog, survey: &Survey) -> String {
+fn namespace_of(listing: &Listing, metadata: &Metadata, kinds: &LedgerKinds) -> String {
     let by_name = listing.name.as_ref().map(|name| &name.namespace);
-    let by_events = || listing.event_ledgers().find_map(|ledger| Some(&survey.events.get(&ledger)?.namespace));
-    let by_schema = || listing.schema_ledgers.iter().find_map(|ledger| Some(&survey.schemas.get(ledger)?.0));
+    let by_events = || listing.event_ledgers().find_map(|ledger| Some(&kinds.events.get(&ledger)?.namespace));
+    let by_schema = || listing.schema_ledgers.iter().find_map(|ledger| Some(&kinds.schemas.get(ledger)?.0));
     let by_census = || {
         let shares_a_ledger =
             |other: &&Listing| other.all_ledgers().any(|id| listing.all_ledgers().any(|own| own == id));
-        Some(&catalog.census.as_ref()?.listings.iter().find(shares_a_ledger)?.name.as_ref()?.namespace)
+        Some(&metadata.cluster_wide.as_ref()?.listings.iter().find(shares_a_ledger)?.name.as_ref()?.namespace)
     };
     by_name.or_else(by_events).or_else(by_schema).or_else(by_census).cloned().unwrap_or_else(|| {
         let mut parts =
-            catalog::folder(listing.file.as_deref().unwrap_or_default()).rsplit('/').filter(|part| !part.is_empty());
+            metadata::folder(listing.file.as_deref().unwrap_or_default()).rsplit('/').filter(|part| !part.is_empty());
         let local = parts.next().unwrap_or("unknown");
         format!("{}/{local}", parts.next().unwrap_or("unknown"))
     })
@@ -86,10 +88,10 @@ fn namespace_of(listing: &Listing, catalog: &Catalog, survey: &Survey) -> String
 
 impl Resolver<'_> {
     fn log(&self, namespace: &str, sources: &Sources<'_>) -> Log {
-        let (partitions, mut findings) =
+        let (partitions, mut assessment) =
             self.follow_listings(sources).unwrap_or_else(|doubt| self.follow_content(sources, doubt));
         let segments = || partitions.iter().flatten();
-        findings.gaps.extend(segments().flat_map(|segment| self.ends.store.missing_pages(segment)));
+        assessment.gaps.extend(segments().flat_map(|segment| self.ends.store.missing_pages(segment)));
 
         let counted: BTreeSet<_> =
             segments().filter(|segment| segment.entries.start == 0).map(|segment| segment.ledger).collect();
@@ -99,11 +101,11 @@ impl Resolver<'_> {
         });
         Log {
             namespace: namespace.to_owned(),
-            schemas: WriterSchemas::find(namespace, self.ends, self.survey, &sources.listings, &self.folders),
+            schemas: WriterSchemas::find(namespace, self.ends, self.kinds, &sources.listings, &self.folders),
             dead: dead.collect(),
             created: sources.listings.iter().filter_map(|listing| listing.created).min(),
             compacted_until: segments().filter_map(|segment| self.compacted_until(segment)).max(),
-            findings,
+            assessment,
             partitions,
         }
     }
@@ -125,8 +127,8 @@ impl Resolver<'_> {
         Some(Entry::parse(bytes).ok()?.metadata.publish_time as i64)
     }
 
-    fn follow_content(&self, sources: &Sources<'_>, doubt: String) -> (Vec<Vec<Segment>>, Findings) {
-        let mut findings = Findings { doubts: vec![doubt], ..Findings::default() };
+    fn follow_content(&self, sources: &Sources<'_>, doubt: String) -> (Vec<Vec<Segment>>, Assessment) {
+        let mut assessment = Assessment { doubts: vec![doubt], ..Assessment::default() };
         let partitions =
             from_content::by_partition(&sources.found, sources.partition_count()).into_values().map(|ledgers| {
                 let own = sources
@@ -134,17 +136,17 @@ impl Resolver<'_> {
                     .iter()
                     .filter(|listing| listing.event_ledgers().any(|id| ledgers.contains_key(&id)));
                 let listed = own.filter_map(|listing| listing.cursor.compaction).max();
-                let known = listed.max(from_content::latest_compaction(self.survey, &ledgers));
-                from_content::segments(self.ends, &ledgers, known, &mut findings)
+                let known = listed.max(from_content::latest_compaction(self.kinds, &ledgers));
+                from_content::segments(self.ends, &ledgers, known, &mut assessment)
             });
-        (partitions.collect(), findings)
+        (partitions.collect(), assessment)
     }
 
     /// The error says why the metadata cannot be followed.
-    fn follow_listings(&self, sources: &Sources<'_>) -> Result<(Vec<Vec<Segment>>, Findings), String> {
-        let census = self.ends.catalog.census.as_ref();
+    fn follow_listings(&self, sources: &Sources<'_>) -> Result<(Vec<Vec<Segment>>, Assessment), String> {
+        let cluster_wide = self.ends.metadata.cluster_wide.as_ref();
         if sources.listings.is_empty() {
-            return Err(match census {
+            return Err(match cluster_wide {
                 Some(_) => {
                     format!("the metadata is older than the data: it does not know this namespace. {TAKE_AGAIN}")
                 }
@@ -155,30 +157,30 @@ impl Resolver<'_> {
                 }
             });
         }
-        let (mut partitions, mut findings, mut followed) = (Vec::new(), Findings::default(), ByPartition::new());
-        for (index, listings) in sources.by_partition(self.ends, &mut findings) {
-            let Some((partition, compaction)) = self.choose(sources, &listings, &mut findings) else { continue };
+        let (mut partitions, mut assessment, mut followed) = (Vec::new(), Assessment::default(), ByPartition::new());
+        for (index, listings) in sources.by_partition(self.ends, &mut assessment) {
+            let Some((partition, compaction)) = self.choose(sources, &listings, &mut assessment) else { continue };
             let compacted_until = compaction.and_then(|pair| self.last_publish_time(pair.ledger));
             let with_passed = self.as_of.zip(compacted_until).is_some_and(|(as_of, until)| as_of < until);
-            partitions.push(partition.segments(compaction, with_passed, &mut findings));
+            partitions.push(partition.segments(compaction, with_passed, &mut assessment));
 
             let listing = partition.listing;
-            findings
+            assessment
                 .doubts
                 .extend(listing.doubt.clone().or_else(|| self.census_doubt().filter(|_| listing.file.is_none())));
             if let (None, Some(orphan)) = (compaction, sources.compacted_ledgers(listing).next()) {
                 let note = format!(
                     "compacted ledger {orphan} exists, but the cursor does not name it. --recover-lost reads it"
                 );
-                findings.notes.push(note);
+                assessment.notes.push(note);
             }
             followed.insert(index, (listing, listing.event_ledgers().chain(compaction.map(|pair| pair.ledger)).max()));
         }
-        match sources.newer_ledger(census, &followed) {
+        match sources.newer_ledger(cluster_wide, &followed) {
             Some(ledger) => {
                 Err(format!("the metadata is older than the data: it does not know ledger {ledger}. {TAKE_AGAIN}"))
             }
-            None => Ok((partitions, findings)),
+            None => Ok((partitions, assessment)),
         }
     }
 
@@ -187,7 +189,7 @@ impl Resolver<'_> {
         &'a self,
         sources: &Sources<'_>,
         listings: &[&'a Listing],
-        findings: &mut Findings,
+        assessment: &mut Assessment,
     ) -> Option<(Partition<'a>, Option<Compaction>)> {
         let last_ledger = |listing: &Listing| listing.ledgers.last().map(|ledger| ledger.id);
         let newest_ledger = listings.iter().map(|listing| last_ledger(listing)).max()?;
@@ -195,10 +197,10 @@ impl Resolver<'_> {
         let last_confirmed = current().filter_map(|listing| listing.last_confirmed).max();
         let candidates = current().map(|listing| {
             let knows_ledgers =
-                listing.file.is_none() && listing.ledgers.iter().any(|own| self.ends.catalog.ledger(own.id).is_some());
+                listing.file.is_none() && listing.ledgers.iter().any(|own| self.ends.metadata.ledger(own.id).is_some());
             let has_compacted_ledger = knows_ledgers.then(|| sources.compacted_ledgers(listing).next().is_some());
             let (partition, mut own) =
-                (Partition { ends: self.ends, listing, last_confirmed, has_compacted_ledger }, Findings::default());
+                (Partition { ends: self.ends, listing, last_confirmed, has_compacted_ledger }, Assessment::default());
             (partition.compaction(&mut own), partition, own)
         });
         // On a tie, stats spare a cursor ledger that cannot be proven, and otherwise a census knows more.
@@ -210,24 +212,24 @@ impl Resolver<'_> {
                 partition.listing.last_confirmed,
             )
         })?;
-        findings.extend(own);
+        assessment.extend(own);
         Some((partition, compaction))
     }
 
     fn census_doubt(&self) -> Option<String> {
-        let census = self.ends.catalog.census.as_ref()?;
+        let cluster_wide = self.ends.metadata.cluster_wide.as_ref()?;
         // `listledgers` does not show deleted ledgers, so there a higher id alone means nothing.
         let newer = self
             .ends
             .store
             .evidence
             .highest_ledger
-            .filter(|ledger| census.zxid.is_some() && census.is_older_than(*ledger));
+            .filter(|ledger| cluster_wide.zxid.is_some() && cluster_wide.is_older_than(*ledger));
         let newer =
             newer.map(|ledger| format!("ZooKeeper's files are older than the data: they do not know ledger {ledger}"));
         Some(format!(
             "{}. Copy ZooKeeper's whole data directory again, after the bookies",
-            newer.or(census.doubt.clone())?
+            newer.or(cluster_wide.doubt.clone())?
         ))
     }
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sha2::{Digest, Sha256};
 
-use super::catalog::{self, Listing};
-use super::ends::Ends;
-use super::survey::Survey;
+use super::ends::LedgerEnds;
+use super::ledger_kinds::LedgerKinds;
+use crate::metadata::{self, Listing};
 use crate::pulsar::storage;
 
 #[derive(Debug, Clone, Default)]
@@ -30,13 +30,15 @@ impl WriterSchemas {
     /// then any schema ledger that bears the topic's name.
     pub(super) fn find(
         namespace: &str,
-        Ends { store, catalog }: Ends<'_>,
-        survey: &Survey,
+        LedgerEnds { store, metadata }: LedgerEnds<'_>,
+        kinds: &LedgerKinds,
         listings: &[&Listing],
         folders: &Folders<'_>,
     ) -> Self {
         let mut schemas = WriterSchemas::default();
-        for location in catalog.census.iter().filter_map(|census| census.schemas.get(namespace)).flatten() {
+        for location in
+            metadata.cluster_wide.iter().filter_map(|cluster_wide| cluster_wide.schemas.get(namespace)).flatten()
+        {
             let mut stored = store.entries(location.ledger).filter_map(|entry| storage::schema_entry(entry.payload));
             match stored.find(|schema| WriterSchemas::hash(&schema.text) == location.sha256) {
                 Some(schema) => drop(schemas.by_version.insert(location.version, schema.text)),
@@ -44,7 +46,7 @@ impl WriterSchemas {
             }
         }
 
-        let found: Vec<_> = survey.schemas.iter().filter(|(_, (owner, _))| owner == namespace).collect();
+        let found: Vec<_> = kinds.schemas.iter().filter(|(_, (owner, _))| owner == namespace).collect();
         let is_listed = |ledger: &i64| listings.iter().any(|listing| listing.schema_ledgers.contains(ledger));
         schemas.offer(
             found
@@ -52,8 +54,8 @@ impl WriterSchemas {
                 .filter(|(ledger, _)| is_listed(ledger))
                 .map(|(_, (_, schema))| (Some(schema.version), &schema.text)),
         );
-        schemas.offer(catalog.schemas.iter().filter_map(
-            |document| match folders.get(catalog::folder(&document.file)) {
+        schemas.offer(metadata.schemas.iter().filter_map(
+            |document| match folders.get(metadata::folder(&document.file)) {
                 Some(owners) if !owners.contains(namespace) => None,
                 Some(owners) if owners.len() == 1 => Some((document.version, &document.text)),
                 _ => Some((None, &document.text)),

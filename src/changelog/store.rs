@@ -3,10 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
 use super::bookies::Directory;
-use super::{Findings, Gap, GapKind, Segment};
+use super::{Assessment, Gap, GapKind, Segment};
 use crate::bookkeeper::digest::{MAC_SIZE, Verifier};
 use crate::bookkeeper::scan::{PAGE_ENTRIES, Run};
 use crate::bookkeeper::{Header, records};
@@ -21,7 +19,7 @@ const USUAL_RECORD_BYTES: usize = 384;
 pub type Bytes = Box<dyn AsRef<[u8]> + Send + Sync>;
 
 /// A record that failed its digest. It shows that something was written, even if not what.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Damaged {
     pub header: Header,
     /// Its digest and payload together.
@@ -30,7 +28,7 @@ pub struct Damaged {
 }
 
 /// What reading the files showed, beyond the entries themselves. A bundle carries it along.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Evidence {
     pub directories: Vec<Directory>,
     pub damaged: Vec<Damaged>,
@@ -249,7 +247,7 @@ impl Store {
         &'a self,
         segment: &Segment,
         page: i64,
-        findings: &mut Findings,
+        assessment: &mut Assessment,
         mut visit: impl FnMut(Position, &'a [u8]),
     ) {
         let (ledger, first) = (segment.ledger, segment.entries.start.max(page * PAGE_ENTRIES));
@@ -279,7 +277,7 @@ impl Store {
                         "two sound copies differ, one of them in {}. Are the inputs from different clusters?",
                         self.place(place)
                     );
-                    findings.gaps.push(gap(GapKind::Conflict, header.entry, reason));
+                    assessment.gaps.push(gap(GapKind::Conflict, header.entry, reason));
                 }
                 _ => {}
             }
@@ -291,7 +289,7 @@ impl Store {
             match slot {
                 Slot::Sound(payload) => {
                     for place in bad_copies {
-                        findings.notes.push(format!(
+                        assessment.notes.push(format!(
                             "ledger {ledger}, entry {entry}: the copy in {place} is damaged, and a sound one was used"
                         ));
                     }
@@ -304,7 +302,7 @@ impl Store {
                     }
                 }
                 Slot::Conflict => {}
-                Slot::Empty => findings.gaps.push(match bad_copies.next() {
+                Slot::Empty => assessment.gaps.push(match bad_copies.next() {
                     Some(_) if none_passes => gap(
                         GapKind::Damaged,
                         entry,

@@ -121,7 +121,7 @@ impl fmt::Display for Gap {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Findings {
+pub struct Assessment {
     /// Each makes the verdict `incomplete`.
     pub gaps: Vec<Gap>,
     /// Each makes it `unproven`, and says how to get proof.
@@ -130,7 +130,7 @@ pub struct Findings {
     pub notes: Vec<String>,
 }
 
-impl Findings {
+impl Assessment {
     pub fn verdict(&self) -> Verdict {
         match (self.gaps.is_empty(), self.doubts.is_empty()) {
             (false, _) => Verdict::Incomplete,
@@ -139,7 +139,7 @@ impl Findings {
         }
     }
 
-    pub fn extend(&mut self, other: Findings) {
+    pub fn extend(&mut self, other: Assessment) {
         self.gaps.extend(other.gaps);
         self.doubts.extend(other.doubts);
         self.notes.extend(other.notes);
@@ -175,12 +175,12 @@ mod tests {
 
     #[test]
     fn a_gap_outweighs_a_doubt_and_a_note_weighs_nothing() {
-        let mut findings = Findings { notes: vec!["n".into()], ..Findings::default() };
-        assert_eq!(findings.verdict(), Verdict::Complete);
-        findings.extend(Findings { doubts: vec!["d".into()], ..Findings::default() });
-        assert_eq!(findings.verdict(), Verdict::Unproven);
-        findings.extend(Findings { gaps: vec![Gap::new(GapKind::Missing, "g")], ..Findings::default() });
-        assert_eq!(findings.verdict(), Verdict::Incomplete);
+        let mut assessment = Assessment { notes: vec!["n".into()], ..Assessment::default() };
+        assert_eq!(assessment.verdict(), Verdict::Complete);
+        assessment.extend(Assessment { doubts: vec!["d".into()], ..Assessment::default() });
+        assert_eq!(assessment.verdict(), Verdict::Unproven);
+        assessment.extend(Assessment { gaps: vec![Gap::new(GapKind::Missing, "g")], ..Assessment::default() });
+        assert_eq!(assessment.verdict(), Verdict::Incomplete);
     }
 
     #[test]
@@ -188,12 +188,12 @@ mod tests {
         let missing = |ledger, entry| Gap::new(GapKind::Missing, "gone").at(ledger, entry..=entry);
         let mut gaps: Vec<_> = [9, 3, 2, 4, 3, 11, 13, 15, 17, 19, 21].map(|entry| missing(7, entry)).into();
         gaps.extend([missing(8, 5), Gap::new(GapKind::Damaged, "bad").in_ledger(8), Gap::new(GapKind::Missing, "all")]);
-        let mut findings = Findings { gaps, doubts: vec!["d".into(); 2], notes: Vec::new() };
-        findings.tidy();
-        let lines: Vec<_> = findings.gaps.iter().map(Gap::to_string).collect();
+        let mut assessment = Assessment { gaps, doubts: vec!["d".into(); 2], notes: Vec::new() };
+        assessment.tidy();
+        let lines: Vec<_> = assessment.gaps.iter().map(Gap::to_string).collect();
         let long = "ledger 7, entries 2-4, 9, 11, 13, 15, 17 and 2 more ranges: gone";
         assert_eq!(lines, ["all", long, "ledger 8, entry 5: gone", "ledger 8: bad"]);
-        assert_eq!(findings.doubts, ["d"]);
+        assert_eq!(assessment.doubts, ["d"]);
     }
 
     #[test]

@@ -8,7 +8,8 @@ use crate::bookkeeper::digest::Verifier;
 use crate::bookkeeper::scan::{self, Everything, Framing};
 use crate::bookkeeper::{Header, cookie, dump, entry_log, journal, ledger, put_record_with_crc};
 use crate::bytes::{Reader, put_sized};
-use crate::changelog::{Census, survey};
+use crate::changelog::ledger_kinds;
+use crate::metadata::ClusterMetadata;
 use crate::ops::{cat, check};
 use crate::policy::release::{Release, TABLE};
 use crate::policy::rules;
@@ -47,13 +48,13 @@ pub fn zookeeper(bytes: &[u8]) {
     snapshot.extend(sum(&snapshot));
     let file = |bytes| [zookeeper::File { name: "", first_zxid: 0, bytes }];
     for (snapshot, log) in [(bytes, bytes), (&snapshot, &log)] {
-        let _ = Census::from_zookeeper(&file(snapshot), &file(log), Some(""), true);
+        let _ = ClusterMetadata::from_zookeeper(&file(snapshot), &file(log), Some(""), true);
     }
 }
 
 /// Entries, batches, the four codecs, stored metadata, the admin API's JSON and broker frames.
 pub fn pulsar(bytes: &[u8]) {
-    let _ = (entry::verify(bytes), entry::unwrap_compacted(&mut Reader(bytes)), survey::may_matter(bytes));
+    let _ = (entry::verify(bytes), entry::unwrap_compacted(&mut Reader(bytes)), ledger_kinds::may_matter(bytes));
     let plain = std::cell::OnceCell::<Vec<u8>>::new();
     let _ = entry::Entry::parse(bytes).map(|entry| entry.for_each_message(|bytes| plain.get_or_init(|| bytes), drop));
     let _ = (storage::managed_ledger(bytes), storage::cursor_node(bytes), storage::cursor_entry(bytes));

@@ -6,7 +6,7 @@ use crate::Inputs;
 use crate::bookkeeper::dump::ParsedChunk;
 use crate::bookkeeper::entry_log;
 use crate::bookkeeper::scan::{self, Everything, Framing};
-use crate::changelog::Findings;
+use crate::changelog::Assessment;
 use crate::policy::convert::{Converter, Target};
 use crate::policy::event::Event;
 use crate::policy::mapping::Mapping;
@@ -35,7 +35,7 @@ impl Loaded {
     pub fn read(&self) -> Events<'_> {
         let (namespace, mut events) = (&self.0.namespaces[0], Vec::new());
         for page in self.0.pages(namespace).concat() {
-            self.0.read(namespace, page, &mut Findings::default(), |event| events.push(event));
+            self.0.read(namespace, page, &mut Assessment::default(), |event| events.push(event));
         }
         Events(&self.0, events)
     }

@@ -5,10 +5,7 @@ use std::io;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::arrange::Arrangement;
-use super::error::Error;
-use super::folded::{self, Depth, Folded};
-use super::{Change, Destination, Report};
+use crate::pipeline::{self, Arrangement, Change, Destination, Error, Folded, Report, Validation};
 use crate::policy::event::{Action, Origin};
 use crate::policy::secrets;
 use crate::replay_file::Mode;
@@ -64,16 +61,21 @@ pub fn run(
     mut print: impl FnMut(&str) -> io::Result<()> + Send,
 ) -> Result<Outcome, Error> {
     let Options { inputs, mode, .. } = options;
-    let route = options.destination.as_ref().map(Destination::route).transpose()?;
-    let dataset = folded::load(inputs, Needs::default(), progress)?;
-    let folded = Folded::new(&dataset, inputs, if *mode == Mode::History { Depth::All } else { Depth::Live }, progress);
+    let conversion = options.destination.as_ref().map(Destination::conversion).transpose()?;
+    let dataset = pipeline::load(inputs, Needs::default(), progress)?;
+    let folded = Folded::new(
+        &dataset,
+        inputs,
+        if *mode == Mode::History { Validation::All } else { Validation::Live },
+        progress,
+    );
     folded.require_usable()?;
-    let arrangement = Arrangement::new(&folded, route.as_ref(), *mode)?;
-    let converter = route.as_ref().map(|route| route.converter(&dataset.schemas, *mode));
-    let dry_run = route
+    let arrangement = Arrangement::new(&folded, conversion.as_ref(), *mode)?;
+    let converter = conversion.as_ref().map(|conversion| conversion.converter(&dataset.schemas, *mode));
+    let dry_run = conversion
         .as_ref()
         .zip(converter.as_ref())
-        .map(|(route, converter)| route.accept(arrangement.carry(converter, progress, |_| Ok(()))?));
+        .map(|(conversion, converter)| conversion.accept(arrangement.convert(converter, progress, |_| Ok(()))?));
     let changes = dry_run.transpose()?.unwrap_or_default();
 
     let tasks = arrangement.tasks();

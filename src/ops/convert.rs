@@ -5,12 +5,10 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::arrange::Arrangement;
-use super::destination::Route;
-use super::error::{Error, create_output};
-use super::folded::{self, Depth, Folded};
-use super::history::{self, Written};
-use super::{Change, Destination, Report};
+use crate::pipeline::history::{self, Written};
+use crate::pipeline::{
+    self, Arrangement, Change, Conversion, Destination, Error, Folded, Report, Validation, create_output,
+};
 use crate::replay_file::{Header, Mode, Writer};
 use crate::source::{Dataset, Needs};
 use crate::{Inputs, Progress, Release};
@@ -60,28 +58,28 @@ pub struct Outcome {
 /// Writes the replay file, whole or not at all.
 pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error> {
     let Options { inputs, output: path, mode, .. } = options;
-    let route = options.destination.route()?;
+    let conversion = options.destination.conversion()?;
     let named = [&inputs.paths[..], options.destination.schema.as_slice()].concat();
     let mut output = create_output(path, options.force, &named)?;
-    let dataset = folded::load(inputs, Needs::default(), progress)?;
+    let dataset = pipeline::load(inputs, Needs::default(), progress)?;
     if dataset.was_read_from(path) {
         return Err(Error::OutputIsInput(path.clone()));
     }
 
     let file = &mut output.file;
-    let in_one_pass =
-        (*mode == Mode::History).then(|| history::write_in_one_pass(&dataset, inputs, &route, (file, path), progress));
+    let in_one_pass = (*mode == Mode::History)
+        .then(|| history::write_in_one_pass(&dataset, inputs, &conversion, (file, path), progress));
     let Written { folded, records, tally } = match in_one_pass.transpose()?.flatten() {
         Some(written) => written,
-        None => fold_and_write(&dataset, &route, options, file, progress)?,
+        None => fold_and_write(&dataset, &conversion, options, file, progress)?,
     };
     folded.require_usable()?;
-    let changes = route.accept(tally)?;
+    let changes = conversion.accept(tally)?;
     output.commit().map_err(|source| Error::write(path, source))?;
     Ok(Outcome {
         report: Report::of(&folded),
         output: path.display().to_string(),
-        target: route.target.release,
+        target: conversion.target.release,
         mode: *mode,
         records,
         changes,
@@ -90,24 +88,25 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
 
 fn fold_and_write<'a>(
     dataset: &'a Dataset,
-    route: &Route,
+    conversion: &Conversion,
     options: &'a Options,
     file: &mut File,
     progress: &dyn Progress,
 ) -> Result<Written<'a>, Error> {
     let Options { inputs, mode, .. } = options;
     // Converting decodes each event anyway, so a fold that does the same is needed only to list the ones that fail.
-    let thorough = if *mode == Mode::History { Depth::All } else { Depth::Live };
-    let folded = Folded::new(dataset, inputs, if inputs.salvage { thorough } else { Depth::Heads }, progress);
+    let thorough = if *mode == Mode::History { Validation::All } else { Validation::Live };
+    let folded = Folded::new(dataset, inputs, if inputs.salvage { thorough } else { Validation::None }, progress);
     folded.require_usable()?;
 
     let failed = |source| Error::write(&options.output, source);
-    let arrangement = Arrangement::new(&folded, Some(route), *mode)?;
+    let arrangement = Arrangement::new(&folded, Some(conversion), *mode)?;
     let header =
-        Header { target: route.target.clone(), mode: *mode, verdicts: arrangement.verdicts(), saved_from: None };
+        Header { target: conversion.target.clone(), mode: *mode, verdicts: arrangement.verdicts(), saved_from: None };
     let mut writer = file.set_len(0).and_then(|()| Writer::new(file, &header)).map_err(failed)?;
-    let tally = arrangement
-        .carry(&route.converter(&dataset.schemas, *mode), progress, |block| writer.append(block).map_err(failed));
+    let tally = arrangement.convert(&conversion.converter(&dataset.schemas, *mode), progress, |block| {
+        writer.append(block).map_err(failed)
+    });
     if let Err(Error::Event { .. }) = tally {
         Folded::new(dataset, inputs, thorough, progress).require_usable()?;
     }

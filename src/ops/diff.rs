@@ -2,9 +2,7 @@
 
 use serde::Serialize;
 
-use super::Report;
-use super::error::Error;
-use super::folded::{self, Depth, Folded};
+use crate::pipeline::{self, Error, Folded, Report, Validation};
 use crate::policy::event::Event;
 use crate::source::{self, Needs};
 use crate::state::{self, Relation};
@@ -86,7 +84,7 @@ fn sorted_state<'a>(folded: &Folded<'a>) -> Vec<Event<'a>> {
 pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error> {
     // A selected namespace that one side lacks is a difference.
     let load = |inputs: &Inputs| {
-        folded::load(inputs, Needs { nothing_is_fine: !inputs.namespaces.is_empty(), ..Needs::default() }, progress)
+        pipeline::load(inputs, Needs { nothing_is_fine: !inputs.namespaces.is_empty(), ..Needs::default() }, progress)
     };
     let (a_data, b_data) = (load(&options.a)?, load(&options.b)?);
     let is_absent =
@@ -95,8 +93,8 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
         return Err(source::Error::NoSuchNamespace { namespace: namespace.clone(), hint: String::new() }.into());
     }
     let (a, b) = (
-        Folded::new(&a_data, &options.a, Depth::Live, progress),
-        Folded::new(&b_data, &options.b, Depth::Live, progress),
+        Folded::new(&a_data, &options.a, Validation::Live, progress),
+        Folded::new(&b_data, &options.b, Validation::Live, progress),
     );
     a.require_usable().and(b.require_usable())?;
 

@@ -3,11 +3,8 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::destination::{self, Route};
-use super::error::Error;
-use super::folded::{self, Depth, Folded};
-use super::{Change, Destination, Report};
 use crate::avro::json::suggestion;
+use crate::pipeline::{self, Change, Conversion, Destination, Error, Folded, Report, Validation, change};
 use crate::policy::event::{Action, Event};
 use crate::policy::meaning::CanonicalPolicies;
 use crate::policy::secrets;
@@ -111,14 +108,13 @@ pub struct Outcome {
 
 /// Reads the topic's namespace alone.
 pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error> {
-    let topic =
-        if options.topic.contains("://") { options.topic.clone() } else { format!("persistent://{}", options.topic) };
+    let topic = Topic::with_domain(&options.topic);
     let parsed = Topic::parse(&topic)
         .ok_or_else(|| Error::Usage(format!("{}: expected persistent://tenant/namespace/name", options.topic)))?;
     let inputs = Inputs { namespaces: vec![parsed.namespace.to_owned()], topics: Vec::new(), ..options.inputs.clone() };
-    let route = options.destination.as_ref().map(Destination::route).transpose()?;
-    let dataset = folded::load(&inputs, Needs::default(), progress)?;
-    let folded = Folded::new(&dataset, &inputs, Depth::Live, progress);
+    let conversion = options.destination.as_ref().map(Destination::conversion).transpose()?;
+    let dataset = pipeline::load(&inputs, Needs::default(), progress)?;
+    let folded = Folded::new(&dataset, &inputs, Validation::Live, progress);
     folded.require_usable()?;
 
     let (mut history, mut winners) = (Vec::new(), Vec::new());
@@ -145,14 +141,15 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
 
     let explainer = Explainer { folded: &folded, show_secrets: options.show_secrets };
     let mut fields = Vec::new();
-    for (route, winner) in route
+    for (conversion, winner) in conversion
         .iter()
-        .flat_map(|route| winners.iter().map(move |winner| (route, winner)))
+        .flat_map(|conversion| winners.iter().map(move |winner| (conversion, winner)))
         .filter(|(_, winner)| winner.action != Action::Delete)
     {
-        fields.extend(explainer.fields(route, winner, parsed.namespace)?);
+        fields.extend(explainer.fields(conversion, winner, parsed.namespace)?);
     }
-    let (events, target) = (explainer.timeline(&history, &winners)?, route.map(|route| route.target.release));
+    let (events, target) =
+        (explainer.timeline(&history, &winners)?, conversion.map(|conversion| conversion.target.release));
     Ok(Outcome { events, target, fields, report: Report::of(&folded), topic })
 }
 
@@ -190,12 +187,12 @@ impl Explainer<'_, '_> {
         Ok(steps)
     }
 
-    fn fields(&self, route: &Route, winner: &Event<'_>, namespace: &str) -> Result<Vec<Field>, Error> {
-        let converter = route.converter(&self.folded.dataset.schemas, Mode::State);
+    fn fields(&self, conversion: &Conversion, winner: &Event<'_>, namespace: &str) -> Result<Vec<Field>, Error> {
+        let converter = conversion.converter(&self.folded.dataset.schemas, Mode::State);
         let mut worker = converter.worker();
-        let moved_to = route.mapping.namespaces.get(namespace).map(String::as_str);
+        let moved_to = conversion.mapping.namespaces.get(namespace).map(String::as_str);
         let converted = worker.policies(winner, moved_to).map_err(|error| Error::event(winner, error))?;
-        let (stored, changes) = (self.folded.policies(winner)?, destination::changes(worker.finish()));
+        let (stored, changes) = (self.folded.policies(winner)?, change::list(worker.finish()));
 
         let mut leaves = Vec::new();
         flatten(Vec::new(), &converted, &mut leaves);

@@ -5,10 +5,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::Report;
-use super::error::{Error, create_output};
-use super::folded::{self, Depth, Folded};
 use crate::bundle::{self, Manifest};
+use crate::pipeline::{self, Error, Folded, Report, Validation, create_output};
 use crate::source::{Body, Needs};
 use crate::{Inputs, Progress};
 
@@ -56,15 +54,15 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     }
     let mut output = create_output(path, options.force, &inputs.paths)?;
     let dataset =
-        folded::load(inputs, Needs { topic_list: true, nothing_is_fine: true, ..Needs::default() }, progress)?;
+        pipeline::load(inputs, Needs { topic_list: true, nothing_is_fine: true, ..Needs::default() }, progress)?;
     if dataset.was_read_from(path) {
         return Err(Error::OutputIsInput(path.clone()));
     }
-    let mut views = Vec::new();
+    let mut live_reads = Vec::new();
     for namespace in &dataset.namespaces {
         match &namespace.body {
             Body::Log(_) => {}
-            Body::View(view) => views.push(view.clone()),
+            Body::LiveRead(live_read) => live_reads.push(live_read.clone()),
             Body::Records(_) => {
                 return Err(Error::Unsuitable(
                     "a replay file or JSON Lines has no ledger entries to export. Keep the file itself",
@@ -72,19 +70,25 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
             }
         }
     }
-    let folded = Folded::new(&dataset, inputs, Depth::Live, progress);
-    let is_share = views.is_empty() && dataset.files.read > 0;
+    let folded = Folded::new(&dataset, inputs, Validation::Live, progress);
+    let is_share = live_reads.is_empty() && dataset.files.read > 0;
     if !is_share || inputs.require_complete {
         folded.require_usable()?;
     }
 
     let selects = |namespace: &str| inputs.selects(namespace);
-    let mut ledgers = dataset.catalog.named_ledgers(selects);
-    ledgers.extend(dataset.survey.ledgers(selects));
-    let lacks_dead_ledgers = dataset.lacks_dead_ledgers || (dataset.catalog.census.is_some() && !inputs.recover_lost);
-    let catalog = dataset.catalog.narrowed(selects);
-    let manifest =
-        Manifest::new(catalog, dataset.store.evidence.clone(), inputs.namespaces.clone(), lacks_dead_ledgers, views);
+    let mut ledgers = dataset.metadata.named_ledgers(selects);
+    ledgers.extend(dataset.kinds.ledgers(selects));
+    let lacks_dead_ledgers =
+        dataset.lacks_dead_ledgers || (dataset.metadata.cluster_wide.is_some() && !inputs.recover_lost);
+    let metadata = dataset.metadata.narrowed(selects);
+    let manifest = Manifest {
+        metadata,
+        evidence: dataset.store.evidence.clone(),
+        namespaces: inputs.namespaces.clone(),
+        lacks_dead_ledgers,
+        live_reads,
+    };
     let failed = |source| Error::write(path, source);
     let (entries, bytes) =
         bundle::write(BufWriter::new(&mut output.file), &manifest, &dataset.store, &Vec::from_iter(ledgers))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::event_path;
 use crate::avro::{Rule, RuleAction};
+use crate::pulsar::names::{self, Topic};
 
 /// Old names to new ones. Each name is mapped once, so two can be swapped.
 #[derive(Debug, Clone, Default)]
@@ -24,16 +25,15 @@ impl Mapping {
 
     /// The topic's new name, if its namespace is mapped.
     pub fn topic(&self, topic: &str) -> Option<String> {
-        let path = topic.split_once("://").map_or(topic, |(_, path)| path);
-        let (slash, _) = path.match_indices('/').nth(1)?;
-        let namespace = self.namespaces.get(&path[..slash])?;
-        Some(format!("{}{namespace}{}", &topic[..topic.len() - path.len()], &path[slash..]))
+        let path = Topic::without_domain(topic);
+        let (namespace, local) = names::split_path(path)?;
+        Some(format!("{}{}/{local}", topic.strip_suffix(path)?, self.namespaces.get(namespace)?))
     }
 
     /// The rules for events that move to `new_namespace`, or that stay where they are.
     pub fn rules(&self, new_namespace: Option<&str>) -> Vec<Rule> {
         let mut rules = Vec::new();
-        if let Some((tenant, local)) = new_namespace.and_then(|namespace| namespace.split_once('/')) {
+        if let Some((tenant, local)) = new_namespace.and_then(names::split_namespace) {
             let set = |field, name: &str| Rule {
                 path: format!("topicPoliciesEvent.{field}"),
                 action: RuleAction::Set(name.into()),

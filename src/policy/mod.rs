@@ -1,13 +1,16 @@
 //! What a `PulsarEvent` means, and how it is carried from one release to another.
 
+pub mod broker_reading;
 pub mod convert;
 pub mod event;
 pub mod hazards;
 pub mod mapping;
 pub mod meaning;
 pub mod release;
+pub mod replication;
 pub mod rules;
 pub mod schema;
+pub mod scopes;
 pub mod secrets;
 
 /// Where an event keeps its topic's policies. Users see paths from here down.

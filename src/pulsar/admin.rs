@@ -16,6 +16,11 @@ pub struct Stats {
     pub ledgers: Vec<ListedLedger>,
     pub last_confirmed: Option<Position>,
     pub cursor: Cursor,
+    /// The next position that compaction will read.
+    compactor_read_position: Option<Position>,
+    pub cursor_names: Vec<String>,
+    /// The compacted ledger that readers are given. A compaction switches it just before it moves the cursor.
+    pub served_compacted_ledger: Option<i64>,
     pub compacted_entries: Option<i64>,
     pub schema_ledgers: Vec<i64>,
 }
@@ -52,11 +57,12 @@ pub fn parse(json: &Value) -> Result<Option<Document>, Error> {
         let count = count.map(|count| u32::try_from(count).ok().filter(|count| *count <= limits::PARTITIONS));
         let count = count.map(|count| count.ok_or(Error::Field("partitions"))).transpose()?;
         let named = partitions.iter().filter_map(|(topic, json)| Some((LogName::from_topic(topic)?, json)));
-        let all = named.map(|(name, json)| Ok(Stats { name: Some(name), partitions: count, ..stats(json)? }));
+        let all = named
+            .map(|(name, json)| Ok(Stats { name: Some(name), partitions: count, ..Stats::parse(json)?.consistent()? }));
         return Ok(Some(all.collect::<Result<Vec<_>, _>>()?).filter(|all| !all.is_empty()).map(Document::Stats));
     }
     if json.get("lastConfirmedEntry").or(json.get("cursors").and(json.get("ledgers"))).is_some() {
-        return Ok(Some(Document::Stats(vec![stats(json)?])));
+        return Ok(Some(Document::Stats(vec![Stats::parse(json)?.consistent()?])));
     }
     let items =
         json.get("getSchemaResponses").unwrap_or(json).as_array().map_or(std::slice::from_ref(json), |items| items);
@@ -89,53 +95,57 @@ fn listed(json: &Value) -> Option<ListedLedger> {
     })
 }
 
-fn stats(json: &Value) -> Result<Stats, Error> {
-    let ledgers = json["ledgers"].as_array().and_then(|items| items.iter().map(listed).collect::<Option<Vec<_>>>());
-    let ledgers = ledgers.ok_or(Error::Field("ledgers"))?;
-    let last = ledgers.last().ok_or(Error::NoLedgers)?;
-    if !ledgers.is_sorted_by(|earlier, later| earlier.id < later.id) {
-        return Err(Error::Inconsistent("the order of the ledgers"));
-    }
-    // `info-internal` renders the stored nodes, which have no such field and no counters.
-    let is_live = json.get("lastConfirmedEntry").or(json.get("numberOfEntries")).is_some();
-    let last_confirmed =
-        is_live.then(|| position(&json["lastConfirmedEntry"]).ok_or(Error::Field("lastConfirmedEntry")));
-    let last_confirmed = last_confirmed.transpose()?;
-    if last_confirmed.is_some_and(|confirmed| confirmed.ledger > last.id) {
-        return Err(Error::Inconsistent("the last ledger"));
+impl Stats {
+    /// Reads the fields. A broker does not gather them at one moment, so they may contradict each other.
+    pub fn parse(json: &Value) -> Result<Self, Error> {
+        let ledgers = json["ledgers"].as_array().and_then(|items| items.iter().map(listed).collect());
+        let ledgers = ledgers.ok_or(Error::Field("ledgers"))?;
+        // `info-internal` renders the stored nodes, which have no such field and no counters.
+        let is_live = json.get("lastConfirmedEntry").or(json.get("numberOfEntries")).is_some();
+        let last_confirmed =
+            is_live.then(|| position(&json["lastConfirmedEntry"]).ok_or(Error::Field("lastConfirmedEntry")));
+        let last_confirmed = last_confirmed.transpose()?;
+
+        let cursors = json.get("cursors").ok_or(Error::Field("cursors"))?;
+        let cursor = &cursors[COMPACTION_CURSOR];
+        let compaction = cursor["properties"].get(COMPACTED_LEDGER_PROPERTY).map(|ledger| {
+            let horizon = cursor.get("markDeletePosition").or(cursor.get("markDelete")).and_then(position);
+            let pair = ledger.as_i64().zip(horizon).ok_or(Error::Field("markDeletePosition"));
+            pair.map(|(ledger, horizon)| Compaction { ledger, horizon })
+        });
+        let not_negative = |number: &Value| number.as_i64().filter(|number| *number >= 0);
+        let served_compacted_ledger = not_negative(&json["compactedLedger"]["ledgerId"]);
+        let schema_ledgers = json["schemaLedgers"].as_array().into_iter().flatten();
+        Ok(Stats {
+            name: None,
+            partitions: None,
+            ledgers,
+            last_confirmed,
+            cursor: Cursor { compaction: compaction.transpose()?, ledger: not_negative(&cursor["cursorsLedgerId"]) },
+            compactor_read_position: position(&cursor["readPosition"]),
+            cursor_names: cursors.as_object().into_iter().flat_map(|cursors| cursors.keys().cloned()).collect(),
+            served_compacted_ledger,
+            compacted_entries: served_compacted_ledger.and(not_negative(&json["compactedLedger"]["entries"])),
+            schema_ledgers: schema_ledgers.filter_map(|item| item["ledgerId"].as_i64()).collect(),
+        })
     }
 
-    let cursor = json.get("cursors").ok_or(Error::Field("cursors"))?[COMPACTION_CURSOR].clone();
-    let compaction = cursor["properties"].get(COMPACTED_LEDGER_PROPERTY).map(|ledger| {
-        let horizon = cursor.get("markDeletePosition").or(cursor.get("markDelete")).and_then(position);
-        let pair = ledger.as_i64().zip(horizon).ok_or(Error::Field("markDeletePosition"));
-        pair.map(|(ledger, horizon)| Compaction { ledger, horizon })
-    });
-    let compaction = compaction.transpose()?;
-    let in_use = listed(&json["compactedLedger"]).filter(|ledger| ledger.id >= 0);
-    if in_use.is_some_and(|in_use| compaction.is_some_and(|compaction| compaction.ledger != in_use.id)) {
-        return Err(Error::Inconsistent("the compacted ledger"));
+    /// Fails if the fields cannot all have been true at one moment.
+    fn consistent(self) -> Result<Self, Error> {
+        let last = self.ledgers.last().ok_or(Error::NoLedgers)?;
+        if !self.ledgers.is_sorted_by(|earlier, later| earlier.id < later.id) {
+            return Err(Error::Inconsistent("the order of the ledgers"));
+        }
+        if self.last_confirmed.is_some_and(|confirmed| confirmed.ledger > last.id) {
+            return Err(Error::Inconsistent("the last ledger"));
+        }
+        match (self.cursor.compaction, self.served_compacted_ledger) {
+            (None, Some(_)) => Err(Error::Field("cursors.__compaction.properties.CompactedTopicLedger")),
+            (Some(named), Some(served)) if named.ledger != served => Err(Error::Inconsistent("the compacted ledger")),
+            (Some(named), _) if self.compactor_read_position.is_some_and(|read| named.horizon >= read) => {
+                Err(Error::Inconsistent("the compaction horizon"))
+            }
+            _ => Ok(self),
+        }
     }
-    if let Some((compaction, read)) = compaction.zip(position(&cursor["readPosition"]))
-        && compaction.horizon >= read
-    {
-        return Err(Error::Inconsistent("the compaction horizon"));
-    }
-    if in_use.is_some() && compaction.is_none() {
-        return Err(Error::Field("cursors.__compaction.properties.CompactedTopicLedger"));
-    }
-    Ok(Stats {
-        name: None,
-        partitions: None,
-        last_confirmed,
-        cursor: Cursor { compaction, ledger: cursor["cursorsLedgerId"].as_i64().filter(|ledger| *ledger >= 0) },
-        compacted_entries: in_use.and(json["compactedLedger"]["entries"].as_i64()).filter(|entries| *entries >= 0),
-        schema_ledgers: json["schemaLedgers"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|item| item["ledgerId"].as_i64())
-            .collect(),
-        ledgers,
-    })
 }

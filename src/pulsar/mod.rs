@@ -9,8 +9,6 @@ pub mod storage;
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 /// The types generated from `proto/`.
 pub mod proto {
     pub mod message {
@@ -22,7 +20,7 @@ pub mod proto {
 }
 
 /// An entry's place in a partition's log. The entry is -1 for "before the first of that ledger".
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {
     pub ledger: i64,
     pub entry: i64,

@@ -26,11 +26,33 @@ impl<'a> Topic<'a> {
 
     pub fn parse(name: &'a str) -> Option<Self> {
         let (domain, path) = name.split_once("://")?;
-        let (slash, _) = path.match_indices('/').nth(1)?;
-        let topic = Topic { domain, namespace: &path[..slash], local: &path[slash + 1..] };
+        let (namespace, local) = split_path(path)?;
+        let topic = Topic { domain, namespace, local };
         let known = matches!(domain, "persistent" | "non-persistent");
         (known && split_namespace(topic.namespace).is_some() && !topic.local.is_empty()).then_some(topic)
     }
+
+    /// The full name. As in Pulsar's own tools, a name without a domain is a persistent topic's.
+    pub fn with_domain(name: &str) -> String {
+        if name.contains("://") { name.to_owned() } else { format!("persistent://{name}") }
+    }
+
+    /// The name from the tenant on.
+    pub fn without_domain(name: &str) -> &str {
+        name.split_once("://").map_or(name, |(_, path)| path)
+    }
+
+    /// The domain, the tenant, the namespace's local name and the topic's, as an event holds them.
+    pub fn parts(&self) -> [&'a str; 4] {
+        let (tenant, namespace) = split_namespace(self.namespace).unwrap_or_default();
+        [self.domain, tenant, namespace, self.local]
+    }
+}
+
+/// The namespace and the local name of `tenant/namespace/local`.
+pub fn split_path(path: &str) -> Option<(&str, &str)> {
+    let (slash, _) = path.match_indices('/').nth(1)?;
+    Some((&path[..slash], &path[slash + 1..]))
 }
 
 /// The tenant and the local name of `tenant/namespace`.
@@ -46,7 +68,7 @@ pub fn split_partition(name: &str) -> (&str, Option<u32>) {
 }
 
 /// One `__change_events` topic, or one partition of it.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LogName {
     pub namespace: String,
     pub partition: Option<u32>,

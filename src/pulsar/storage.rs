@@ -1,7 +1,6 @@
 //! The records that say which ledgers make up a topic: managed ledgers, cursors and schemas.
 
 use prost::Message;
-use serde::{Deserialize, Serialize};
 
 use super::proto::storage as proto;
 use super::{Error, Position, compression};
@@ -12,7 +11,7 @@ pub const COMPACTED_LEDGER_PROPERTY: &str = "CompactedTopicLedger";
 const COMPRESSED_NODE: [u8; 2] = [0x47, 0x78];
 
 /// One ledger in a topic's list.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ListedLedger {
     pub id: i64,
     /// Not recorded while the ledger is open.
@@ -21,21 +20,21 @@ pub struct ListedLedger {
 }
 
 /// The compacted ledger, and the last position that it stands for. The two only make sense from one record.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Compaction {
     pub ledger: i64,
     pub horizon: Position,
 }
 
 /// The `__compaction` cursor.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor {
     pub compaction: Option<Compaction>,
     /// While the cursor has a ledger, that ledger's last entry overrules `compaction`.
     pub ledger: Option<i64>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SchemaLocation {
     pub version: i64,
     pub ledger: i64,

@@ -18,12 +18,13 @@ use crate::bookkeeper::entry_log::{self, LedgersMap};
 use crate::bookkeeper::scan::{self, Framing, Run};
 use crate::bookkeeper::{Header, journal};
 use crate::changelog::bookies::Directory;
+use crate::changelog::ledger_kinds;
 use crate::changelog::store::{Damaged, Evidence, Source};
-use crate::changelog::{Catalog, survey};
+use crate::metadata::Metadata;
 use crate::progress::{Progress, Unit};
 
 pub struct Scanner<'a> {
-    pub catalog: &'a Catalog,
+    pub metadata: &'a Metadata,
     /// The ledgers that the metadata names.
     pub named: BTreeSet<i64>,
     pub with_dead: bool,
@@ -56,16 +57,16 @@ struct FileFilter<'a> {
 impl scan::Filter for FileFilter<'_> {
     fn wants_run(&self, last: &Header, payload: Option<&[u8]>) -> bool {
         self.scanner.named.contains(&last.ledger)
-            || (self.scanner.examines(last.ledger) && payload.is_none_or(survey::may_matter))
+            || (self.scanner.examines(last.ledger) && payload.is_none_or(ledger_kinds::may_matter))
     }
 
     fn wants_unverified(&self, header: &Header, body: &[u8]) -> bool {
-        let after = |digest_size: usize| body.get(Header::SIZE + digest_size..).is_some_and(survey::may_matter);
+        let after = |digest_size: usize| body.get(Header::SIZE + digest_size..).is_some_and(ledger_kinds::may_matter);
         let is_ours = self.scanner.named.contains(&header.ledger)
             || [digest::CRC32C_SIZE, digest::CRC32_SIZE].into_iter().any(after);
         let has_other_digest = || digest::crc_payload(body).is_none() && self.scanner.verifier.payload(body).is_some();
         is_ours
-            && !self.scanner.catalog.ledger(header.ledger).is_some_and(|ledger| ledger.undigested)
+            && !self.scanner.metadata.ledger(header.ledger).is_some_and(|ledger| ledger.undigested)
             && !has_other_digest()
     }
 
@@ -93,7 +94,7 @@ impl scan::Filter for FileFilter<'_> {
 impl Scanner<'_> {
     /// Whether a ledger that no metadata names is looked into.
     fn examines(&self, ledger: i64) -> bool {
-        self.with_dead || self.catalog.may_be_unlisted_and_live(ledger)
+        self.with_dead || self.metadata.may_be_unlisted_and_live(ledger)
     }
 
     /// Parallel to `inputs`. A file that has vanished gives `None`.

@@ -3,7 +3,7 @@
 use super::{Dataset, Namespace, Page, infer};
 use crate::avro::wire;
 use crate::bytes::Reader;
-use crate::changelog::{Findings, Gap};
+use crate::changelog::{Assessment, Gap};
 use crate::policy::event::{Action, Event, Origin};
 use crate::policy::schema::{Head, Schema, SchemaId};
 use crate::pulsar::entry::{Entry, Message};
@@ -17,7 +17,7 @@ pub(super) struct EventReader<'a> {
     own: [&'a str; 2],
     last_writer: Option<(Option<i64>, SchemaId, &'a Schema)>,
     prefix: Option<EventPrefix<'a>>,
-    pub findings: Findings,
+    pub assessment: Assessment,
 }
 
 /// An event's key and payload up to its topic's local name, and what they were found to mean. In the schemas before
@@ -47,7 +47,15 @@ impl<'a> EventPrefix<'a> {
 impl<'a> EventReader<'a> {
     pub fn new(dataset: &'a Dataset, namespace: &'a Namespace, page: Page<'a>) -> Self {
         let own = names::split_namespace(&namespace.name).unwrap_or_default().into();
-        EventReader { dataset, namespace, page, own, last_writer: None, prefix: None, findings: Findings::default() }
+        EventReader {
+            dataset,
+            namespace,
+            page,
+            own,
+            last_writer: None,
+            prefix: None,
+            assessment: Assessment::default(),
+        }
     }
 
     #[inline(always)]
@@ -133,13 +141,13 @@ impl<'a> EventReader<'a> {
     fn find_writer(&mut self, version: Option<i64>) -> Result<(SchemaId, &'a Schema), String> {
         let writer = self.namespace.writer(self.dataset, self.page, version);
         let id = writer.schema?;
-        self.findings.doubts.extend(writer.doubt);
+        self.assessment.doubts.extend(writer.doubt);
         self.last_writer = Some((version, id, &self.dataset.schemas[id]));
         Ok((id, &self.dataset.schemas[id]))
     }
 
     #[cold]
     fn undecodable(&mut self, position: Position, key: Option<&[u8]>, reason: String) {
-        self.findings.gaps.push(Gap::undecodable(position.ledger, position.entry, key, &reason));
+        self.assessment.gaps.push(Gap::undecodable(position.ledger, position.entry, key, &reason));
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Dataset;
 use super::namespace::{Body, Namespace, Page};
 use crate::avro::{json, wire};
-use crate::changelog::{Findings, WriterSchemas};
+use crate::changelog::{Assessment, WriterSchemas};
 use crate::policy::meaning::CanonicalPolicies;
 use crate::policy::release::TABLE;
 use crate::policy::schema::{Schema, SchemaId};
@@ -42,7 +42,7 @@ pub(super) fn writer(dataset: &Dataset, namespace: &Namespace, page: Page<'_>, v
                 unnumbered.clone(),
             )
         }
-        (Body::View(view), Some(version)) => (view.schemas.get(&version), None, BTreeSet::new()),
+        (Body::LiveRead(live_read), Some(version)) => (live_read.schemas.get(&version), None, BTreeSet::new()),
         _ => Default::default(),
     };
     let name =
@@ -95,7 +95,7 @@ fn narrow(
 ) -> Option<Result<SchemaId, [SchemaId; 2]>> {
     let for_each_event = |visit: &mut dyn FnMut(&[u8], &[u8])| {
         for page in pages {
-            dataset.for_each_entry(*page, &mut Findings::default(), |_, bytes| {
+            dataset.for_each_entry(*page, &mut Assessment::default(), |_, bytes| {
                 let plain = std::cell::OnceCell::<Vec<u8>>::new();
                 let Some(entry) = Entry::parse(bytes).ok().filter(|entry| entry.metadata.schema_version == version)
                 else {

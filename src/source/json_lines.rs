@@ -10,12 +10,12 @@ use super::namespace::{Body, Namespace, Records};
 use super::walk::Input;
 use super::{Error, text};
 use crate::avro::json::suggestion;
-use crate::changelog::Findings;
+use crate::changelog::Assessment;
 use crate::policy::event::{Action, Event, Origin};
 use crate::policy::release::TABLE;
 use crate::policy::schema::{Schema, SchemaId, Schemas};
 use crate::policy::{POLICIES, secrets};
-use crate::pulsar::names::{self, Topic};
+use crate::pulsar::names::Topic;
 use crate::replay_file::Block;
 
 const ROW_FIELDS: [&str; 3] = ["topic", "global", "policies"];
@@ -77,8 +77,8 @@ pub fn read(input: &Input, schemas: &Schemas, given: Option<SchemaId>) -> Result
             content: Content::Owned(Arc::new(block.bytes().to_vec())),
             schema,
         });
-        let findings = Findings { doubts: vec![doubt.to_owned()], ..Findings::default() };
-        Namespace::new(name, input.name.clone(), findings, Body::Records(records.collect()))
+        let assessment = Assessment { doubts: vec![doubt.to_owned()], ..Assessment::default() };
+        Namespace::new(name, input.name.clone(), assessment, Body::Records(records.collect()))
     };
     Ok(encoder.blocks.into_iter().map(namespace).collect())
 }
@@ -115,12 +115,9 @@ impl Encoder<'_> {
             return Err(format!("topic: {name} is given twice"));
         }
 
-        let (tenant, local) = names::split_namespace(topic.namespace).unwrap_or_default();
         let encode = |id: SchemaId| {
             let mut payload = Vec::new();
-            self.schemas[id]
-                .encode_update([topic.domain, tenant, local, topic.local], policies.clone(), &mut payload)
-                .map(|()| (id, payload))
+            self.schemas[id].encode_update(topic.parts(), policies.clone(), &mut payload).map(|()| (id, payload))
         };
         let has_all = |fields: &HashSet<String>| {
             policies.as_object().is_some_and(|members| {

@@ -2,23 +2,23 @@
 
 use super::{Error, Inputs};
 use crate::broker::{self, Cluster};
-use crate::changelog::View;
+use crate::changelog::LiveRead;
 use crate::progress::{Progress, Unit};
 use crate::pulsar::names::split_namespace;
 
 /// The selected namespaces' logs, as the cluster at `url` delivers them.
-pub fn read(url: &str, inputs: &Inputs, progress: &dyn Progress) -> Result<Vec<View>, Error> {
+pub fn read(url: &str, inputs: &Inputs, progress: &dyn Progress) -> Result<Vec<LiveRead>, Error> {
     let cluster = Cluster::connect(url, &inputs.access)?;
     let namespaces = namespaces(&cluster, &inputs.namespaces)?;
     progress.begin("reading namespaces", namespaces.len() as u64, Unit::Items);
-    let mut views = cluster.for_each(&namespaces, |namespace| {
+    let mut live_reads = cluster.for_each(&namespaces, |namespace| {
         let mut log = cluster.read_log(namespace).map_err(|error| missing_or(error, namespace))?;
         progress.advance(1);
         // A namespace without a log is of interest only to someone who asked for it.
         let wanted = !log.partitions.is_empty() || !inputs.namespaces.is_empty();
-        Ok::<_, Error>(wanted.then(|| take_view(namespace, &mut log)))
+        Ok::<_, Error>(wanted.then(|| take_live_read(namespace, &mut log)))
     })?;
-    Ok(views.iter_mut().filter_map(Option::take).collect())
+    Ok(live_reads.iter_mut().filter_map(Option::take).collect())
 }
 
 /// Those `selected`, or else all of the cluster's.
@@ -43,7 +43,7 @@ fn missing_or(error: broker::Error, namespace: &str) -> Error {
 }
 
 /// Moves the entries out of `log`, which keeps what the broker said about them.
-pub fn take_view(namespace: &str, log: &mut broker::Log) -> View {
+pub fn take_live_read(namespace: &str, log: &mut broker::DeliveredLog) -> LiveRead {
     let gap = |short: &broker::Shortfall| {
         format!(
             "{}. Brokers before 2.8.2 hide compacted policies, and drop them at the next compaction. The bookies' \
@@ -51,7 +51,7 @@ pub fn take_view(namespace: &str, log: &mut broker::Log) -> View {
             short.description
         )
     };
-    View {
+    LiveRead {
         namespace: namespace.to_owned(),
         schemas: log.schemas.clone(),
         partitions: log.partitions.iter_mut().map(|partition| std::mem::take(&mut partition.entries)).collect(),

@@ -2,20 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::path::Path;
 use std::time::Instant;
 
 use super::content::Content;
 use super::entries::{self, Scanner};
 use super::namespace::{Body, Namespace, Records};
 use super::walk::{self, Input, Kind, Walked};
-use super::{Dataset, Error, Inputs, Needs, json_lines, live, metadata};
+use super::{Dataset, Error, Inputs, Needs, as_url, json_lines, live, metadata_files};
 use crate::avro::json::suggestion;
 use crate::bookkeeper::digest::Verifier;
 use crate::bundle::{self, Manifest};
+use crate::changelog::ledger_kinds::LedgerKinds;
 use crate::changelog::store::Evidence;
-use crate::changelog::survey::Survey;
-use crate::changelog::{self, Findings, Gap, GapKind, Store, Verdict};
+use crate::changelog::{self, Assessment, Gap, GapKind, Store, Verdict};
 use crate::progress::Progress;
 use crate::replay_file::ReplayFile;
 
@@ -24,14 +23,6 @@ struct Bundle<'a> {
     content: Content,
     manifest: Manifest,
     records: Range<usize>,
-}
-
-fn as_url(path: &Path) -> Option<&str> {
-    let has_scheme = |text: &&str| {
-        text.split_once("://")
-            .is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'+'))
-    };
-    path.to_str().filter(has_scheme)
 }
 
 impl Dataset {
@@ -64,10 +55,12 @@ impl Dataset {
             }
         }
         for url in inputs.paths.iter().filter_map(|path| as_url(path)) {
-            let views = live::read(url, inputs, progress)?;
-            dataset
-                .namespaces
-                .extend(views.into_iter().map(|view| Namespace::from_view(view, "the live cluster".to_owned())));
+            let live_reads = live::read(url, inputs, progress)?;
+            dataset.namespaces.extend(
+                live_reads
+                    .into_iter()
+                    .map(|live_read| Namespace::from_live_read(live_read, "the live cluster".to_owned())),
+            );
         }
         let is_vouched_for = paths.len() < inputs.paths.len() || !dataset.replay_headers.is_empty();
         dataset.select(inputs, needs.nothing_is_fine, is_vouched_for).map(|()| dataset)
@@ -80,7 +73,7 @@ impl Dataset {
         needs: Needs,
         progress: &dyn Progress,
     ) -> Result<(), Error> {
-        let cookies = metadata::cookies(&walked.inputs)?;
+        let cookies = metadata_files::cookies(&walked.inputs)?;
         let mut bundles = open_bundles(walked, inputs)?;
         let mut claims: Vec<_> =
             cookies.iter().map(|(folder, cookie)| (folder.display().to_string(), cookie.cluster.clone())).collect();
@@ -88,30 +81,36 @@ impl Dataset {
             let clusters = manifest.evidence.directories.iter().map(|directory| &directory.cookie.cluster);
             claims.extend(
                 clusters
-                    .chain(manifest.catalog.census.iter().map(|census| &census.cluster))
+                    .chain(manifest.metadata.cluster_wide.iter().map(|cluster_wide| &cluster_wide.cluster))
                     .map(|cluster| (input.name.clone(), cluster.clone())),
             );
         }
         let cluster = claims.iter().find_map(|(_, cluster)| cluster.as_deref());
-        self.catalog = metadata::read(
+        self.metadata = metadata_files::read(
             &walked.inputs,
             cluster,
             needs.topic_list || inputs.drop_missing_topics,
             &mut self.files.skipped,
         )?;
-        claims
-            .extend(self.catalog.census.iter().map(|census| ("ZooKeeper's files".to_owned(), census.cluster.clone())));
-        metadata::require_one_cluster(
+        claims.extend(
+            self.metadata
+                .cluster_wide
+                .iter()
+                .map(|cluster_wide| ("ZooKeeper's files".to_owned(), cluster_wide.cluster.clone())),
+        );
+        metadata_files::require_one_cluster(
             claims.iter().filter_map(|(name, cluster)| Some((name.as_str(), cluster.as_deref()?))),
         )?;
 
         let mut evidence = Evidence::default();
         for Bundle { input, manifest, .. } in &mut bundles {
-            let Manifest { catalog, evidence: own, lacks_dead_ledgers, views, .. } = std::mem::take(manifest);
-            self.catalog.merge(catalog);
+            let Manifest { metadata, evidence: own, lacks_dead_ledgers, live_reads, .. } = std::mem::take(manifest);
+            self.metadata.merge(metadata);
             evidence.merge(own);
             self.lacks_dead_ledgers |= lacks_dead_ledgers;
-            self.namespaces.extend(views.into_iter().map(|view| Namespace::from_view(view, input.name.clone())));
+            self.namespaces.extend(
+                live_reads.into_iter().map(|live_read| Namespace::from_live_read(live_read, input.name.clone())),
+            );
         }
 
         self.has_dead_ledgers = needs.dead_ledgers || inputs.recover_lost;
@@ -122,8 +121,8 @@ impl Dataset {
 
         let verifier = self.verifier(inputs)?;
         let scanner = Scanner {
-            catalog: &self.catalog,
-            named: self.catalog.named_ledgers(|namespace| inputs.selects(namespace)),
+            metadata: &self.metadata,
+            named: self.metadata.named_ledgers(|namespace| inputs.selects(namespace)),
             with_dead: self.has_dead_ledgers,
             verifier: &verifier,
             max_rate: inputs.max_read_rate,
@@ -149,24 +148,24 @@ impl Dataset {
             sources.extend(scanned.source);
         }
         self.files.bytes_scanned = scanner.bytes_scanned.into_inner();
-        let ledgers = self.catalog.census.iter().flat_map(|census| &census.ledgers);
+        let ledgers = self.metadata.cluster_wide.iter().flat_map(|cluster_wide| &cluster_wide.ledgers);
         let undigested = ledgers.filter(|(_, ledger)| ledger.undigested).map(|(id, _)| *id).collect();
         self.store = Store::new(sources, evidence, verifier, undigested);
-        self.survey = Survey::of(&self.store);
+        self.kinds = LedgerKinds::of(&self.store);
         // Compacted ledgers never have a password, so going on would pass them off as the whole log.
         let lacks_password = |(ledger, namespace): &(&i64, &String)| {
-            inputs.selects(namespace) && self.catalog.ledger(**ledger).is_none()
+            inputs.selects(namespace) && self.metadata.ledger(**ledger).is_none()
         };
-        if let Some((ledger, namespace)) = self.survey.locked.iter().find(lacks_password) {
+        if let Some((ledger, namespace)) = self.kinds.locked.iter().find(lacks_password) {
             return Err(Error::LedgerPassword { ledger: *ledger, namespace: namespace.clone() });
         }
 
         let request = changelog::Request { selects: &|namespace| inputs.selects(namespace), as_of: inputs.as_of };
-        for mut log in changelog::resolve(&self.store, &self.catalog, &self.survey, &request) {
-            let (name, findings) = (log.namespace.clone(), std::mem::take(&mut log.findings));
-            self.namespaces.push(Namespace::new(name, "the ledgers".to_owned(), findings, Body::Log(log)));
+        for mut log in changelog::resolve(&self.store, &self.metadata, &self.kinds, &request) {
+            let (name, assessment) = (log.namespace.clone(), std::mem::take(&mut log.assessment));
+            self.namespaces.push(Namespace::new(name, "the ledgers".to_owned(), assessment, Body::Log(log)));
         }
-        self.notes.extend(self.catalog.census.iter().flat_map(|census| census.notes.clone()));
+        self.notes.extend(self.metadata.cluster_wide.iter().flat_map(|cluster_wide| cluster_wide.notes.clone()));
         Ok(())
     }
 
@@ -174,8 +173,12 @@ impl Dataset {
     fn verifier(&self, inputs: &Inputs) -> Result<Verifier, Error> {
         let file = inputs.ledger_password_file.as_deref().map(|path| Input::named(path)?.strict_text()).transpose()?;
         let given = file.as_deref().and_then(|text| text.split(|byte| matches!(byte, b'\r' | b'\n')).next());
-        let stored =
-            self.catalog.census.iter().flat_map(|census| census.ledgers.values()).map(|ledger| &ledger.password[..]);
+        let stored = self
+            .metadata
+            .cluster_wide
+            .iter()
+            .flat_map(|cluster_wide| cluster_wide.ledgers.values())
+            .map(|ledger| &ledger.password[..]);
         Ok(Verifier::with_passwords(
             stored
                 .chain(given)
@@ -194,17 +197,17 @@ impl Dataset {
             namespaces.entry(namespace).or_default().push(Records { content: content.clone(), range, schema });
         }
         for (name, records) in namespaces {
-            let mut findings = Findings::default();
+            let mut assessment = Assessment::default();
             match header.verdicts.get(&name) {
                 Some(Verdict::Complete) => {}
-                Some(Verdict::Incomplete) => findings
+                Some(Verdict::Incomplete) => assessment
                     .gaps
                     .push(Gap::new(GapKind::Missing, format!("{} was salvaged from incomplete inputs", input.name))),
-                _ => {
-                    findings.doubts.push(format!("{} was converted from inputs that were not proven whole", input.name))
-                }
+                _ => assessment
+                    .doubts
+                    .push(format!("{} was converted from inputs that were not proven whole", input.name)),
             }
-            self.namespaces.push(Namespace::new(name, input.name.clone(), findings, Body::Records(records)));
+            self.namespaces.push(Namespace::new(name, input.name.clone(), assessment, Body::Records(records)));
         }
         self.replay_headers.push(header);
         Ok(())
@@ -216,13 +219,12 @@ impl Dataset {
             |wanted: &&String| !nothing_is_fine && self.namespaces.iter().all(|namespace| namespace.name != **wanted);
         if let Some(absent) = inputs.namespaces.iter().find(is_absent) {
             let listed = self
-                .catalog
-                .census
+                .metadata
+                .cluster_wide
                 .iter()
-                .flat_map(|census| &census.listings)
+                .flat_map(|cluster_wide| &cluster_wide.listings)
                 .filter_map(|listing| listing.name.as_ref());
-            let known =
-                listed.map(|name| name.namespace.as_str()).chain(self.survey.namespaces().map(|(_, name)| name));
+            let known = listed.map(|name| name.namespace.as_str()).chain(self.kinds.namespaces().map(|(_, name)| name));
             let known = known
                 .chain(self.namespaces.iter().map(|namespace| namespace.name.as_str()))
                 .filter(|name| name != absent);

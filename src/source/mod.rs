@@ -8,7 +8,7 @@ mod json_lines;
 pub mod live;
 mod load;
 mod mapped;
-mod metadata;
+mod metadata_files;
 pub mod namespace;
 mod text;
 mod walk;
@@ -19,8 +19,9 @@ use std::path::{Path, PathBuf};
 pub use self::mapped::exit_if_input_shrinks;
 pub use self::namespace::{Body, Namespace, Page};
 use self::walk::{Identity, Input};
-use crate::changelog::survey::Survey;
-use crate::changelog::{Catalog, Store};
+use crate::changelog::Store;
+use crate::changelog::ledger_kinds::LedgerKinds;
+use crate::metadata::Metadata;
 use crate::policy::schema::{Schema, SchemaId, Schemas};
 use crate::replay_file;
 
@@ -132,8 +133,8 @@ pub struct Dataset {
     pub namespaces: Vec<Namespace>,
     pub schemas: Schemas,
     pub store: Store,
-    pub catalog: Catalog,
-    pub survey: Survey,
+    pub metadata: Metadata,
+    pub kinds: LedgerKinds,
     /// Of the replay files among the inputs.
     pub replay_headers: Vec<replay_file::Header>,
     /// Whether dead ledgers were looked into.
@@ -152,6 +153,15 @@ impl Dataset {
     pub fn was_read_from(&self, path: &Path) -> bool {
         walk::identity(path).is_some_and(|identity| self.identities.contains(&identity))
     }
+}
+
+/// The input as a URL, if it starts with a scheme. Anything else names a file or a folder.
+pub fn as_url(path: &Path) -> Option<&str> {
+    let has_scheme = |text: &&str| {
+        text.split_once("://")
+            .is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'+'))
+    };
+    path.to_str().filter(has_scheme)
 }
 
 pub fn is_same_file(a: &Path, b: &Path) -> bool {

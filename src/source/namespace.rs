@@ -8,7 +8,7 @@ use super::content::Content;
 use super::events::EventReader;
 use super::{Dataset, infer};
 use crate::bytes::Reader;
-use crate::changelog::{Findings, Gap, GapKind, Log, Segment, View};
+use crate::changelog::{Assessment, Gap, GapKind, LiveRead, Log, Segment};
 use crate::policy::event::Event;
 use crate::policy::schema::SchemaId;
 use crate::pulsar::Position;
@@ -26,7 +26,7 @@ pub struct Records {
 
 pub enum Body {
     Log(Log),
-    View(View),
+    LiveRead(LiveRead),
     Records(Vec<Records>),
 }
 
@@ -38,7 +38,7 @@ pub struct Namespace {
     /// Where it came from, for messages.
     pub source: String,
     /// What was known before any event was read.
-    pub findings: Findings,
+    pub assessment: Assessment,
     pub body: Body,
     writers: Mutex<HashMap<WriterKey, Arc<OnceLock<infer::Writer>>>>,
 }
@@ -61,14 +61,14 @@ impl Page<'_> {
 }
 
 impl Namespace {
-    pub fn new(name: String, source: String, findings: Findings, body: Body) -> Self {
-        Namespace { name, source, findings, body, writers: Mutex::default() }
+    pub fn new(name: String, source: String, assessment: Assessment, body: Body) -> Self {
+        Namespace { name, source, assessment, body, writers: Mutex::default() }
     }
 
-    pub fn from_view(view: View, source: String) -> Self {
-        let gaps = view.gaps.iter().map(|reason| Gap::new(GapKind::Missing, reason)).collect();
-        let findings = Findings { gaps, doubts: view.doubts.clone(), notes: Vec::new() };
-        Namespace::new(view.namespace.clone(), source, findings, Body::View(view))
+    pub fn from_live_read(live_read: LiveRead, source: String) -> Self {
+        let gaps = live_read.gaps.iter().map(|reason| Gap::new(GapKind::Missing, reason)).collect();
+        let assessment = Assessment { gaps, doubts: live_read.doubts.clone(), notes: Vec::new() };
+        Namespace::new(live_read.namespace.clone(), source, assessment, Body::LiveRead(live_read))
     }
 
     /// The schema of the events in `page`'s ledger that name `version`. It is worked out once.
@@ -103,7 +103,9 @@ impl Dataset {
     pub fn pages<'a>(&self, namespace: &'a Namespace) -> Vec<Vec<Page<'a>>> {
         match &namespace.body {
             Body::Log(log) => log.partitions.iter().map(|segments| self.pages_of(segments)).collect(),
-            Body::View(view) => view.partitions.iter().map(|partition| delivered_pages(partition)).collect(),
+            Body::LiveRead(live_read) => {
+                live_read.partitions.iter().map(|partition| delivered_pages(partition)).collect()
+            }
             Body::Records(blocks) => vec![blocks.iter().map(Page::Records).collect()],
         }
     }
@@ -119,11 +121,11 @@ impl Dataset {
     pub(super) fn for_each_entry<'a>(
         &'a self,
         page: Page<'a>,
-        findings: &mut Findings,
+        assessment: &mut Assessment,
         mut visit: impl FnMut(Position, &'a [u8]),
     ) {
         match page {
-            Page::Ledger(segment, page) => self.store.read(segment, page, findings, visit),
+            Page::Ledger(segment, page) => self.store.read(segment, page, assessment, visit),
             Page::Delivered(bytes) => {
                 let mut reader = Reader(bytes);
                 while !reader.is_empty() {
@@ -132,7 +134,7 @@ impl Dataset {
                     {
                         Ok((position, bytes)) => visit(position, bytes),
                         Err(error) => {
-                            return findings.gaps.push(Gap::new(
+                            return assessment.gaps.push(Gap::new(
                                 GapKind::Damaged,
                                 format!("an entry that the broker sent is unusable: {error}"),
                             ));
@@ -150,12 +152,12 @@ impl Dataset {
         &'a self,
         namespace: &'a Namespace,
         page: Page<'a>,
-        findings: &mut Findings,
+        assessment: &mut Assessment,
         mut visit: impl FnMut(Event<'a>),
     ) {
         if let Page::Records(Records { content, range, schema }) = page {
             let read = replay_file::records(&content[range.clone()], &self.schemas[*schema], *schema, visit);
-            return findings
+            return assessment
                 .gaps
                 .extend(read.err().map(|error| {
                     Gap::new(GapKind::Undecodable, format!("a record of {}: {error}", namespace.source))
@@ -164,11 +166,11 @@ impl Dataset {
         let mut reader = EventReader::new(self, namespace, page);
         self.for_each_entry(
             page,
-            findings,
+            assessment,
             #[inline(always)]
             |position, bytes| reader.read_entry(position, bytes, &mut visit),
         );
-        findings.extend(reader.findings);
+        assessment.extend(reader.assessment);
     }
 
     /// Lends bytes that exist in no input for as long as the dataset lives.

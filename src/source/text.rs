@@ -9,10 +9,9 @@ use super::walk::Input;
 use crate::bookkeeper::digest::Verifier;
 use crate::bookkeeper::dump::{self, Assembler, ParsedChunk};
 use crate::bookkeeper::ledger::{self, Ledger};
-use crate::changelog::Catalog;
-use crate::changelog::catalog::{Listing, SchemaDocument};
 use crate::encoding::{self, NotText};
 use crate::limits;
+use crate::metadata::{Listing, Metadata, SchemaDocument};
 use crate::progress::Progress;
 use crate::pulsar::admin::{self, Document};
 
@@ -116,17 +115,17 @@ fn json_start(line: &[u8], rest: &[u8]) -> Option<usize> {
 }
 
 /// Says whether the file held anything about `__change_events`.
-pub fn admin_json(input: &Input, catalog: &mut Catalog) -> Result<bool, Error> {
+pub fn admin_json(input: &Input, metadata: &mut Metadata) -> Result<bool, Error> {
     let (text, file, mut is_ours) = (input.text()?, input.path.display().to_string(), false);
     for (offset, value) in json_values(&text) {
         let value = value.map_err(|problem| input.invalid_at_line(line_at(&text, offset), problem))?;
         match admin::parse(&value).map_err(|problem| input.invalid(problem))? {
             Some(Document::Stats(all)) => {
-                catalog.stats.extend(all.into_iter().map(|stats| Listing::from_stats(stats, &file)))
+                metadata.stats.extend(all.into_iter().map(|stats| Listing::from_stats(stats, &file)))
             }
             Some(Document::Schemas(all)) => {
                 let document = |admin::Schema { version, text }| SchemaDocument { file: file.clone(), version, text };
-                catalog.schemas.extend(all.into_iter().map(document));
+                metadata.schemas.extend(all.into_iter().map(document));
             }
             None => continue,
         }

@@ -1,0 +1,18 @@
+//! What the jobs on clusters share: reading a cluster's logs, judging them, and writing to them.
+//!
+//! `replay/`, `repair/` and `verification` hold the steps of those jobs, and the other files what they have in common.
+
+pub mod desired;
+pub mod health;
+pub mod log;
+mod problem;
+pub mod publish;
+pub mod repair;
+pub mod replay;
+pub mod served;
+mod target;
+pub mod updates;
+pub mod verification;
+
+pub use problem::{Problem, examples};
+pub use target::TargetCluster;

@@ -1,0 +1,49 @@
+//! Why a job will not change a cluster.
+
+use serde::Serialize;
+
+use crate::broker;
+
+/// A reason not to go ahead. A job lists all that it finds before it changes anything.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Problem {
+    /// A name for the kind of problem that scripts can rely on, such as `no-namespace`.
+    pub id: &'static str,
+    /// What is wrong, and where.
+    pub problem: String,
+    /// What to do about it.
+    pub remedy: String,
+}
+
+impl Problem {
+    pub(crate) fn new(id: &'static str, problem: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Problem { id, problem: problem.into(), remedy: remedy.into() }
+    }
+
+    pub(crate) fn policies_disabled() -> Self {
+        let remedy = "set systemTopicEnabled=true and topicLevelPoliciesEnabled=true on every broker, and restart them";
+        Problem::new("policies-disabled", "topic policies are turned off on this cluster", remedy)
+    }
+
+    /// Turns a refusal into a problem with that remedy, and leaves any other error as it is.
+    pub(crate) fn from_denial(error: broker::Error, remedy: impl Into<String>) -> Result<Self, broker::Error> {
+        match error {
+            broker::Error::Denied { action, reason } => {
+                Ok(Problem::new("rights", format!("this role may not {action} ({reason})"), remedy))
+            }
+            other => Err(other),
+        }
+    }
+}
+
+/// The first few names and how many more there are, or `None` if there is none.
+pub fn examples(names: impl IntoIterator<Item = impl ToString>) -> Option<String> {
+    const SHOWN: usize = 3;
+    let mut names = names.into_iter();
+    let shown: Vec<_> = names.by_ref().take(SHOWN).map(|name| name.to_string()).collect();
+    match names.count() {
+        0 => (!shown.is_empty()).then(|| shown.join(", ")),
+        more => Some(format!("{} and {more} more", shown.join(", "))),
+    }
+}

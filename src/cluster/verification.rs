@@ -1,0 +1,175 @@
+//! Compares the desired state with what a cluster's logs hold and what its brokers serve.
+
+use serde::Serialize;
+
+use super::desired::DesiredState;
+use super::log::{ClusterLog, ClusterState};
+use super::served::{self, Answers, Questioning};
+use super::{TargetCluster, health};
+use crate::Error;
+use crate::policy::meaning::FieldDifference;
+use crate::progress::{Progress, Unit};
+use crate::state::{Comparison, Relation};
+
+/// What was found.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Whether nothing differs, is missing or is unreadable.
+    pub matches: bool,
+    /// By name.
+    pub namespaces: Vec<Namespace>,
+}
+
+/// How one namespace compares. Each count is of policy sets: a topic's local and global ones count apart.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Namespace {
+    /// As `tenant/namespace`.
+    pub namespace: String,
+    /// As in the file.
+    pub same: u64,
+    /// Otherwise in the log, or as served.
+    pub differs: u64,
+    /// In the file alone.
+    pub missing: u64,
+    /// On the cluster alone.
+    pub extra: u64,
+    /// The cluster would not say.
+    pub unreadable: u64,
+    /// Of those that are the same, the ones whose topic does not exist yet.
+    pub not_created: u64,
+    /// How many the admin API answered for.
+    pub asked: u64,
+    /// What is wrong with the namespace as a whole, and what to do about it.
+    pub problems: Vec<String>,
+    /// Each policy set that differs, is missing or is extra.
+    pub findings: Vec<Finding>,
+}
+
+/// A policy set that is not as in the file.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The topic's full name.
+    pub topic: String,
+    /// Whether these are its global policies.
+    pub global: bool,
+    /// How it is not.
+    pub status: Status,
+    /// With the expected value as `a`, and the cluster's as `b`.
+    pub fields: Vec<FieldDifference>,
+}
+
+/// The ways in which a policy set is not as in the file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Status {
+    /// The log has other values.
+    Differs,
+    /// A broker serves other values than the log has.
+    NotServed,
+    /// The log has nothing for it.
+    Missing,
+    /// The file has nothing for it.
+    Extra,
+}
+
+pub fn compare(
+    brokers: &TargetCluster,
+    desired: &[DesiredState<'_>],
+    questioning: Questioning,
+    show_secrets: bool,
+    progress: &dyn Progress,
+) -> Result<Outcome, Error> {
+    progress.begin("verifying namespaces", desired.len() as u64, Unit::Items);
+    let mut namespaces = brokers.cluster.for_each(desired, |desired| {
+        let compared = compare_namespace(brokers, desired, questioning);
+        progress.advance(1);
+        compared
+    })?;
+    for finding in namespaces.iter_mut().flat_map(|namespace| &mut namespace.findings).filter(|_| !show_secrets) {
+        finding.fields = finding.fields.drain(..).map(FieldDifference::masked).collect();
+    }
+    let matches = namespaces
+        .iter()
+        .all(|found| found.differs + found.missing + found.unreadable == 0 && found.problems.is_empty());
+    Ok(Outcome { matches, namespaces })
+}
+
+fn compare_namespace(
+    brokers: &TargetCluster,
+    desired: &DesiredState<'_>,
+    questioning: Questioning,
+) -> Result<Namespace, Error> {
+    let mut found = Namespace { namespace: desired.name.to_owned(), ..Namespace::default() };
+    let count = desired.events.len() as u64;
+    let cluster_log = match ClusterLog::read(&brokers.cluster, desired.name) {
+        Err(error) if error.has_status(404) => {
+            let problems =
+                Vec::from_iter((count > 0).then(|| "the namespace does not exist: create it, and replay".into()));
+            return Ok(Namespace { missing: count, problems, ..found });
+        }
+        Err(error) if error.is_denial() => {
+            return Ok(Namespace { unreadable: count, problems: vec![error.to_string()], ..found });
+        }
+        read => read?,
+    };
+    let present = cluster_log.fold();
+    let comparisons = desired.compare(&present)?;
+    let repair = brokers.repair_command(&[], desired.name);
+    let answers = ask_brokers(brokers, &present, questioning, &repair)?;
+    found.asked = answers.asked;
+    found.problems.extend(answers.outage.clone());
+    if !answers.differing.is_empty() {
+        found.problems.push(format!("the brokers serve other values than their log has. Run: {repair}"));
+    }
+    for comparison in comparisons {
+        found.count(comparison, &answers, !present.assessment.gaps.is_empty());
+    }
+    Ok(found)
+}
+
+/// What the admin API serves, unless the log already shows why it cannot be right.
+fn ask_brokers<'a>(
+    brokers: &TargetCluster,
+    present: &ClusterState<'a>,
+    questioning: Questioning,
+    repair: &str,
+) -> Result<Answers<'a>, Error> {
+    let outage = |reason: String| Answers { outage: Some(reason), ..Answers::default() };
+    if let Some(gap) = present.assessment.gaps.first() {
+        return Ok(outage(format!("{gap}. Then run, with those files as inputs: {repair}")));
+    }
+    let settings = health::settings(brokers, &present.cluster_log.name)?;
+    if let Some(ailment) = health::of_log(brokers, present, &settings.unwrap_or_default()).first() {
+        return Ok(outage(format!("{}. Run: {repair}", ailment.detail)));
+    }
+    match served::check(brokers, present, questioning) {
+        Ok(Answers { outage: Some(reason), .. }) => Ok(outage(format!("{reason}. If that lasts, run: {repair}"))),
+        Err(Error::Cluster(error)) if error.is_denial() => Ok(outage(error.to_string())),
+        checked => checked,
+    }
+}
+
+impl Namespace {
+    fn count(&mut self, comparison: Comparison<'_>, answers: &Answers<'_>, has_gaps: bool) {
+        let Comparison { topic, global, a: in_file, relation, .. } = comparison;
+        let (count, status, fields) = match (relation, answers.differing.get(&(topic, global))) {
+            (Relation::Differs(fields), _) => (&mut self.differs, Status::Differs, fields),
+            (_, Some(fields)) => (&mut self.differs, Status::NotServed, fields.clone()),
+            (Relation::OnlyInB, _) => (&mut self.extra, Status::Extra, Vec::new()),
+            (Relation::OnlyInA, _) if has_gaps => return self.unreadable += 1,
+            (Relation::OnlyInA, _) => (&mut self.missing, Status::Missing, Vec::new()),
+            (Relation::Same, _) if in_file.is_none() => return,
+            (Relation::Same, _) if answers.outage.is_some() => return self.unreadable += 1,
+            (Relation::Same, _) => {
+                self.not_created += u64::from(answers.not_created.contains(topic));
+                return self.same += 1;
+            }
+        };
+        *count += 1;
+        self.findings.push(Finding { topic: String::from_utf8_lossy(topic).into_owned(), global, status, fields });
+    }
+}

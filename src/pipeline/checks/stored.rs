@@ -1,0 +1,179 @@
+//! What the live policies mean on the target, and what the source has lost or is about to.
+
+use std::collections::HashSet;
+
+use rayon::prelude::*;
+use serde_json::Value;
+
+use super::{Cause, Causes, Checker, REWRITE};
+use crate::avro::json;
+use crate::pipeline::error::Error;
+use crate::pipeline::folded::FoldedNamespace;
+use crate::policy::event::Event;
+use crate::policy::hazards::{DRIFTS, FATAL_NULLS};
+use crate::policy::meaning::CanonicalPolicies;
+use crate::policy::release::Release;
+use crate::policy::{replication, secrets};
+use crate::pulsar::names;
+
+impl<'a> Checker<'a> {
+    pub(super) fn stored(&self, namespace: &FoldedNamespace<'a>) -> Result<Causes, Error> {
+        let own_cluster = self.cluster.map(str::to_owned).or_else(|| self.source_cluster(namespace));
+        let each = namespace.state.live.par_iter().try_fold(Causes::default, |mut causes, event| {
+            let mut policies = self.folded.policies(event)?;
+            self.check_values(event, &policies, &mut causes);
+            self.check_name(namespace, event, &policies, &mut causes)?;
+            self.check_clusters(event, &policies, own_cluster.as_deref(), &mut causes);
+            if !secrets::find(&mut policies).is_empty() {
+                let remedy = "use a role in place of keys, and guard replay files and bundles like the keys themselves";
+                causes.add(
+                    Cause::warning("clear-credentials", "offload credentials are stored in the clear", remedy),
+                    event.topic_name(),
+                );
+            }
+            Ok::<_, Error>(causes)
+        });
+        let mut causes = each.try_reduce(Causes::default, |a, b| Ok(a.merge(b)))?;
+        self.check_compaction(namespace, &mut causes);
+        Ok(causes)
+    }
+
+    fn check_values(&self, event: &Event<'_>, policies: &Value, causes: &mut Causes) {
+        let target = &self.conversion.target;
+        for null in FATAL_NULLS.iter().filter(|null| (null.throws_on)(target.release) && null.is_in(policies)) {
+            let summary = format!("after an upgrade in place, {} is null, and {}", null.field, null.effect);
+            causes.add(Cause::blocker("null-throws", summary, REWRITE), event.topic_name());
+        }
+        for drift in &DRIFTS {
+            let differs = |source: Release| (drift.reads_new_way)(source) != (drift.reads_new_way)(target.release);
+            if let Some(field) = (drift.find)(policies)
+                .filter(|_| event.schema.is_some_and(|id| self.folded.dataset.schemas[id].may_be(differs)))
+            {
+                causes.add(
+                    Cause::warning(drift.id, drift.summary, drift.remedy),
+                    format!("{} ({field})", event.topic_name()),
+                );
+            }
+        }
+    }
+
+    fn check_name(
+        &self,
+        namespace: &FoldedNamespace<'_>,
+        event: &Event<'_>,
+        policies: &Value,
+        causes: &mut Causes,
+    ) -> Result<(), Error> {
+        let name = event.topic_name();
+        if self
+            .folded
+            .dataset
+            .metadata
+            .cluster_wide
+            .as_ref()
+            .is_some_and(|cluster_wide| cluster_wide.lacks_topic(&name))
+        {
+            let summary = "these topics no longer exist, and their policies apply again if a name is reused";
+            causes.add(Cause::warning("missing-topic", summary, "convert with --drop-missing-topics"), name.as_ref());
+        }
+        let (parent, Some(_)) = names::split_partition(&name) else { return Ok(()) };
+        let own = CanonicalPolicies::of(policies.clone());
+        if own.is_empty() || !self.conversion.target.release.ignores_partition_policies() {
+            return Ok(());
+        }
+        let live = &namespace.state.live;
+        let parent = live.binary_search_by_key(&(parent.as_bytes(), event.global), Event::subject).ok();
+        let parent = parent.map(|index| self.folded.policies(&live[index])).transpose()?.map(CanonicalPolicies::of);
+        let remedy = "set what you mean on the partitioned topic itself";
+        match parent.filter(|parent| !parent.is_empty()) {
+            None => causes.add(
+                Cause::warning(
+                    "partition-policy-dead",
+                    "the target never looks up policies under a partition's name",
+                    remedy,
+                ),
+                name,
+            ),
+            Some(parent) if parent != own => {
+                let summary = "the target gives these partitions their parent's policies, which differ from their own";
+                causes.add(Cause::warning("partition-policy-conflict", summary, remedy), name);
+            }
+            Some(_) => {}
+        }
+        Ok(())
+    }
+
+    /// The name of the cluster that wrote the log, after mapping. From 2.10, a local event names it in `replicateTo`
+    /// (`SystemTopicBasedTopicPoliciesService.getPulsarEvent`).
+    fn source_cluster(&self, namespace: &FoldedNamespace<'_>) -> Option<String> {
+        let name = namespace.state.live.iter().filter(|event| !event.global).find_map(|event| {
+            let root = &self.folded.dataset.schemas[event.schema?].root;
+            root.field("replicateTo")?;
+            Some(json::decode(root, event.payload).ok()?["replicateTo"][0].as_str()?.to_owned())
+        })?;
+        Some(self.conversion.mapping.cluster(&name).to_owned())
+    }
+
+    fn check_clusters(&self, event: &Event<'_>, policies: &Value, own_cluster: Option<&str>, causes: &mut Causes) {
+        let Some(listed) = replication::listed_clusters(policies)
+            .filter(|_| self.conversion.target.schema.has_policy("replicationClusters"))
+        else {
+            return;
+        };
+        let listed: Vec<_> = listed.into_iter().map(|name| self.conversion.mapping.cluster(name)).collect();
+        let cause = match own_cluster {
+            Some(own) if replication::deletes_topic(&listed, own) => Cause::blocker(
+                "self-deleting-topic",
+                format!("replicationClusters lacks the cluster {own}, whose brokers would delete these topics"),
+                "convert with --map-cluster OLD=NEW, or correct the list",
+            ),
+            _ if self.cluster.is_some() => return,
+            _ => Cause::warning(
+                "cluster-list",
+                "a cluster that is not in a topic's replicationClusters deletes that topic",
+                "if the target cluster has another name, check again with --cluster NAME",
+            ),
+        };
+        causes.add(cause, format!("{} ({})", event.topic_name(), listed.join(", ")));
+    }
+
+    fn check_compaction(&self, namespace: &FoldedNamespace<'a>, causes: &mut Causes) {
+        let (dataset, live) = (self.folded.dataset, &namespace.state.live);
+        for lost in self.folded.lost_policies(namespace).0 {
+            let summary = "the source's compaction has dropped these policies, which survive only in dead ledgers";
+            causes.add(
+                Cause::warning(
+                    "lost-policies",
+                    summary,
+                    "copy the bookies' files now, and convert with --recover-lost",
+                ),
+                lost.event.topic_name(),
+            );
+        }
+
+        let metadata = &dataset.metadata;
+        let listings =
+            metadata.stats.iter().chain(metadata.cluster_wide.iter().flat_map(|cluster_wide| &cluster_wide.listings));
+        let listed: HashSet<_> = listings.flat_map(|listing| &listing.ledgers).map(|ledger| ledger.id).collect();
+        let source_loses = namespace.writers.iter().all(|id| dataset.schemas[*id].may_be(Release::loses_policies));
+        if source_loses && !listed.is_empty() && namespace.source.log().is_some_and(|log| log.compacted_until.is_some())
+        {
+            for event in live.iter().filter(|event| !listed.contains(&event.origin.ledger)) {
+                let summary = "only the compacted ledger has these policies. After a reload the source may skip them, and then drop them";
+                causes.add(
+                    Cause::warning(
+                        "policies-at-risk",
+                        summary,
+                        "run `ledgerlift export` on the bookies before any restart",
+                    ),
+                    event.topic_name(),
+                );
+            }
+        }
+        if self.conversion.target.release.loses_policies() && !live.is_empty() {
+            let summary = "the target release loses policies by itself, after compaction and a reload";
+            let remedy = "go to 2.8.2 or later. Until then, keep the subscription that `replay` and `repair` create";
+            causes.add(Cause::warning("target-loses-policies", summary, remedy), &namespace.source.name);
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! Each namespace's events, folded to its state: the last event of each topic and scope.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use rayon::prelude::*;
+
+use super::error::Error;
+use super::recover::{self, LostPolicies};
+use super::selection::Selection;
+use crate::avro::wire;
+use crate::changelog::{Assessment, Gap};
+use crate::policy::event::{Action, Event};
+use crate::policy::release::Release;
+use crate::policy::schema::SchemaId;
+use crate::progress::{Progress, Unit};
+use crate::source::{Dataset, Inputs, Namespace, Page};
+use crate::state::{Counts, Fold, Keyed, State};
+
+/// Pages that each thread reads between two rounds of folding.
+const PAGES_PER_THREAD: usize = 8;
+
+/// Which events the fold decodes in full, so that a malformed one shows as a gap. It reads the others only as far as
+/// their topic, scope and action.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Validation {
+    /// For a caller that is about to decode the events that it needs anyway.
+    None,
+    /// The last event of each topic and scope.
+    Live,
+    /// Superseded events too.
+    All,
+}
+
+pub struct FoldedNamespace<'a> {
+    pub source: &'a Namespace,
+    pub state: State<'a>,
+    pub assessment: Assessment,
+    /// The schemas that its events were written with.
+    pub writers: BTreeSet<SchemaId>,
+    /// What `--recover-lost` found in dead ledgers. These events have been added to `state` too.
+    pub recovered: Vec<LostPolicies<'a>>,
+    /// The events that `--drop-missing-topics` took out of `state`.
+    pub dropped: Vec<Event<'a>>,
+    /// Events published before this time, in milliseconds since 1970, may have been compacted away.
+    pub whole_since: Option<i64>,
+}
+
+pub struct Folded<'a> {
+    pub dataset: &'a Dataset,
+    pub inputs: &'a Inputs,
+    pub namespaces: Vec<FoldedNamespace<'a>>,
+    selection: Selection<'a>,
+    validation: Validation,
+}
+
+/// What reading some pages of a namespace showed, apart from the events themselves.
+#[derive(Default, Clone)]
+pub struct ReadSummary {
+    assessment: Assessment,
+    writers: BTreeSet<SchemaId>,
+    latest_publish_time: Option<i64>,
+}
+
+impl ReadSummary {
+    /// What is known of a namespace before any of its pages is read.
+    pub fn of(namespace: &Namespace) -> Self {
+        ReadSummary { assessment: namespace.assessment.clone(), ..ReadSummary::default() }
+    }
+
+    pub fn add(&mut self, page: &ReadSummary) {
+        self.assessment.extend(page.assessment.clone());
+        self.writers.extend(&page.writers);
+        self.latest_publish_time = self.latest_publish_time.max(page.latest_publish_time);
+    }
+}
+
+impl<'a> Folded<'a> {
+    pub fn new(dataset: &'a Dataset, inputs: &'a Inputs, validation: Validation, progress: &dyn Progress) -> Self {
+        let mut folded = Folded::empty(dataset, inputs, validation);
+        let pages: Vec<_> = dataset.namespaces.iter().map(|namespace| dataset.pages(namespace)).collect();
+        let count = |partitions: &[Vec<Page<'_>>]| partitions.iter().map(Vec::len).sum::<usize>();
+        let total: usize = pages.iter().map(|partitions| count(partitions)).sum();
+        progress.begin("reading events", total as u64, Unit::Pages);
+        // A namespace's fold gets as many threads as its share of the work would keep busy.
+        let shards =
+            |partitions: &[Vec<Page<'_>>]| (count(partitions) * rayon::current_num_threads()).div_ceil(total.max(1));
+        // Part of each fold runs on one thread. Starting with the largest namespace lets the smaller ones keep the
+        // other threads busy meanwhile: in the order of their names, converting to a final state takes 3% longer.
+        let mut jobs: Vec<_> = dataset.namespaces.iter().zip(&pages).collect();
+        jobs.sort_by_key(|(_, partitions)| Reverse(count(partitions)));
+        folded.namespaces = (jobs.into_iter().par_bridge())
+            .map(|(namespace, partitions)| folded.fold(namespace, partitions, shards(partitions), progress))
+            .collect();
+        folded.namespaces.sort_by_key(|namespace| &namespace.source.name);
+        folded
+    }
+
+    /// A fold of no namespace yet, for a caller that reads the pages itself with [`Folded::read_page`].
+    pub fn empty(dataset: &'a Dataset, inputs: &'a Inputs, validation: Validation) -> Self {
+        Folded { dataset, inputs, namespaces: Vec::new(), selection: Selection::new(dataset, inputs), validation }
+    }
+
+    /// Completes an [empty](Folded::empty) fold from the caller's own summary and counts of each namespace. The
+    /// resulting states hold the counts, and no events.
+    pub fn with_counts(self, counted: impl IntoIterator<Item = (ReadSummary, Counts)>) -> Self {
+        let finish = |(source, (summary, counts))| self.finish(source, summary, State { counts, ..State::default() });
+        Folded { namespaces: self.dataset.namespaces.iter().zip(counted).map(finish).collect(), ..self }
+    }
+
+    /// The gap for an event that cannot be decoded in full.
+    fn fault(&self, event: &Event<'_>) -> Option<Gap> {
+        let error = wire::validate(&self.dataset.schemas[event.schema?].root, event.payload).err()?;
+        Some(Gap::undecodable(event.origin.ledger, event.origin.entry, Some(event.topic), &error.to_string()))
+    }
+
+    /// An event's policies as JSON; null for a deletion.
+    pub fn policies(&self, event: &Event<'_>) -> Result<serde_json::Value, Error> {
+        let schema = event.schema.filter(|_| event.action != Action::Delete).map(|id| &self.dataset.schemas[id]);
+        schema
+            .map_or(Ok(serde_json::Value::Null), |schema| schema.policies(event.payload))
+            .map_err(|error| Error::event(event, error))
+    }
+
+    /// Reads a page a second time, and visits the events that the fold applied. Gives the gaps that this reading met,
+    /// which are new if a file has changed since the fold.
+    #[inline]
+    pub fn revisit(
+        &self,
+        namespace: &FoldedNamespace<'a>,
+        page: Page<'a>,
+        mut visit: impl FnMut(Event<'a>),
+    ) -> Assessment {
+        let mut assessment = Assessment::default();
+        self.dataset.read(namespace.source, page, &mut assessment, |event| {
+            let counts =
+                event.action != Action::Ignored && self.selection.includes(&event) && !self.selection.drops(&event);
+            if counts && (self.validation < Validation::All || self.fault(&event).is_none()) {
+                visit(event);
+            }
+        });
+        assessment
+    }
+
+    /// Visits a page's events. Those that the selection leaves out are marked as ignored.
+    pub fn read_page(&self, namespace: &'a Namespace, page: Page<'a>, mut visit: impl FnMut(Event<'a>)) -> ReadSummary {
+        let (mut summary, mut faults, mut last_writer) = (ReadSummary::default(), Vec::new(), None);
+        self.dataset.read(
+            namespace,
+            page,
+            &mut summary.assessment,
+            #[inline(always)]
+            |mut event| {
+                if std::mem::replace(&mut last_writer, event.schema) != event.schema {
+                    summary.writers.extend(event.schema);
+                }
+                summary.latest_publish_time = summary.latest_publish_time.max(Some(event.origin.publish_time));
+                if !self.selection.includes(&event) {
+                    event.action = Action::Ignored;
+                } else if self.validation == Validation::All
+                    && let Some(fault) = self.fault(&event)
+                {
+                    return faults.push(fault);
+                }
+                visit(event);
+            },
+        );
+        summary.assessment.gaps.append(&mut faults);
+        summary
+    }
+
+    fn fold(
+        &self,
+        source: &'a Namespace,
+        partitions: &[Vec<Page<'a>>],
+        shards: usize,
+        progress: &dyn Progress,
+    ) -> FoldedNamespace<'a> {
+        let batch_size = PAGES_PER_THREAD * rayon::current_num_threads();
+        let (mut fold, mut summary) = (Fold::new(shards), ReadSummary::of(source));
+        let mut buffers = vec![Vec::new(); batch_size];
+        let read = |(page, events): (&Page<'a>, &mut Vec<_>)| {
+            events.clear();
+            self.read_page(
+                source,
+                *page,
+                #[inline(always)]
+                |event| events.push(Keyed::new(event.subject(), event)),
+            )
+        };
+        for pages in partitions {
+            for batch in pages.chunks(batch_size) {
+                batch
+                    .par_iter()
+                    .zip(&mut buffers)
+                    .map(read)
+                    .collect::<Vec<_>>()
+                    .iter()
+                    .for_each(|page| summary.add(page));
+                fold.apply(&buffers[..batch.len()].iter().map(Vec::as_slice).collect::<Vec<_>>());
+                progress.advance(batch.len() as u64);
+            }
+            fold.end_partition();
+        }
+        self.finish(source, summary, fold.finish(&source.name))
+    }
+
+    fn finish(&self, source: &'a Namespace, summary: ReadSummary, state: State<'a>) -> FoldedNamespace<'a> {
+        let mut namespace = FoldedNamespace {
+            source,
+            state,
+            assessment: summary.assessment,
+            writers: summary.writers,
+            recovered: Vec::new(),
+            dropped: Vec::new(),
+            whole_since: source.log().map_or(summary.latest_publish_time, |log| log.compacted_until),
+        };
+        self.amend_state(&mut namespace);
+        self.add_remarks(&mut namespace);
+        namespace
+    }
+
+    /// Adds the policies that `--recover-lost` finds, and takes out those of missing topics and of malformed events.
+    fn amend_state(&self, namespace: &mut FoldedNamespace<'a>) {
+        if self.inputs.recover_lost {
+            let (lost, notes) = self.lost_policies(namespace);
+            namespace.assessment.notes.extend(notes);
+            namespace.state.add(lost.iter().map(|lost| lost.event));
+            namespace.recovered = lost;
+        }
+        if self.inputs.drop_missing_topics {
+            namespace.dropped = namespace.state.remove(|event| self.selection.drops(event));
+            namespace.recovered.retain(|lost| !self.selection.drops(&lost.event));
+        }
+        if self.validation == Validation::Live {
+            let gaps = &mut namespace.assessment.gaps;
+            namespace.state.remove(|event| self.fault(event).map(|fault| gaps.push(fault)).is_some());
+        }
+    }
+
+    /// The policies that survive only in the namespace's dead ledgers, and notes on those that were left there.
+    pub fn lost_policies(&self, namespace: &FoldedNamespace<'a>) -> (Vec<LostPolicies<'a>>, Vec<String>) {
+        recover::find(self.dataset, &self.selection, namespace.source, &namespace.state, &namespace.writers)
+    }
+
+    /// Adds the doubts and notes that can be told only once all of the namespace's events have been read.
+    fn add_remarks(&self, namespace: &mut FoldedNamespace<'a>) {
+        let assessment = &mut namespace.assessment;
+        if let Some((_, since)) = self.inputs.as_of.zip(namespace.whole_since).filter(|(as_of, since)| as_of < since) {
+            let since = jiff::Timestamp::from_millisecond(since).map_or(since.to_string(), |time| time.to_string());
+            assessment.doubts.push(format!("its history is whole only from {since}: policies that changed before then may be missing. Choose a later --as-of"));
+        }
+        if namespace.state.unordered > 0 {
+            let count = namespace.state.unordered;
+            assessment.notes.push(format!("{count} topics have events in more than one partition, which have no common order. The latest publish time won"));
+        }
+        let was_compacted = namespace.source.log().is_some_and(|log| log.compacted_until.is_some());
+        if was_compacted
+            && !self.dataset.has_dead_ledgers
+            && namespace.writers.iter().any(|id| self.dataset.schemas[*id].may_be(Release::loses_policies))
+        {
+            assessment.notes.push("brokers before 2.8.2 can lose policies in compaction. This run did not look for them; --recover-lost does".into());
+        }
+        assessment.tidy();
+    }
+}

@@ -1,0 +1,27 @@
+//! What the jobs on inputs share: load, fold, recover, order, convert and report.
+//!
+//! Each file imports only from those before it in this order: `report`, `change`, `error`, `load`, `output`,
+//! `destination`, `selection`, `recover`, `folded`, `summary`, `arrange`, `history`, `checks`.
+
+mod arrange;
+pub mod change;
+pub mod checks;
+mod destination;
+mod error;
+mod folded;
+pub mod history;
+mod load;
+mod output;
+mod recover;
+mod report;
+mod selection;
+mod summary;
+
+pub use arrange::Arrangement;
+pub use change::Change;
+pub use destination::{Conversion, Destination};
+pub use error::Error;
+pub use folded::{Folded, Validation};
+pub use load::load;
+pub use output::create_output;
+pub use report::{Confidence, NamespaceReport, Recovered, Report};

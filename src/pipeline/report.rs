@@ -1,0 +1,82 @@
+//! What was read, and how far it can be trusted.
+
+use serde::Serialize;
+
+use crate::changelog::{Gap, Verdict};
+use crate::policy::event::Origin;
+use crate::source::FileCounts;
+use crate::state::Counts;
+
+/// What was read, and how far it can be trusted.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The worst of the namespaces'.
+    pub verdict: Verdict,
+    /// By name.
+    pub namespaces: Vec<NamespaceReport>,
+    /// The sums over all namespaces.
+    pub totals: Counts,
+    /// How many files there were.
+    pub files: FileCounts,
+    /// Damage that did no harm, and the like.
+    pub notes: Vec<String>,
+}
+
+/// What was read of one namespace.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct NamespaceReport {
+    /// `tenant/namespace`.
+    pub namespace: String,
+    /// Whether all of its events are there.
+    pub verdict: Verdict,
+    /// What became of its events.
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// Live policy sets. A topic with a local and a global one counts twice.
+    pub topics: u64,
+    /// How many partitions were read; 1 for a topic without partitions.
+    pub partitions: usize,
+    /// The ledgers that count, partition by partition in log order.
+    pub ledgers: Vec<i64>,
+    /// The releases whose schemas its events have.
+    pub writers: Vec<String>,
+    /// In milliseconds since 1970. Before it, events may have been compacted away.
+    pub history_whole_since: Option<i64>,
+    /// Why it is `incomplete`.
+    pub gaps: Vec<Gap>,
+    /// Why it is `unproven`, and how to get proof.
+    pub doubts: Vec<String>,
+    /// Remarks that have no bearing on the verdict.
+    pub notes: Vec<String>,
+    /// What `recover_lost` brought back.
+    pub recovered: Vec<Recovered>,
+    /// What `drop_missing_topics` left out.
+    pub dropped_topics: Vec<String>,
+}
+
+/// How sure it is that a policy was lost, and not deleted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Confidence {
+    /// Only releases that never delete policies wrote to this namespace.
+    Certain,
+    /// A release that deletes policies also wrote here, and the deletion itself may be gone.
+    Possible,
+}
+
+/// A policy set that was brought back from a dead ledger.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Recovered {
+    /// The topic's full name.
+    pub topic: String,
+    /// Whether it is the topic's global policy set.
+    pub global: bool,
+    /// Its last event that still exists.
+    pub source: Origin,
+    /// How sure it is that nobody deleted it.
+    pub confidence: Confidence,
+}

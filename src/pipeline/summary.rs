@@ -1,0 +1,110 @@
+//! Sums up a fold: its verdict, its report, and whether a job may go on from it.
+
+use std::collections::BTreeSet;
+
+use super::error::Error;
+use super::folded::{Folded, FoldedNamespace};
+use super::recover::LostPolicies;
+use super::report::{NamespaceReport, Report};
+use crate::changelog::{Gap, GapKind, Verdict};
+use crate::policy::event::Event;
+use crate::state::Counts;
+
+/// How many topics are named per gap.
+const TOPICS_IN_DOUBT: usize = 100;
+
+impl Folded<'_> {
+    /// The worst of the namespaces' verdicts.
+    pub fn verdict(&self) -> Verdict {
+        self.namespaces.iter().map(|namespace| namespace.assessment.verdict()).max().unwrap_or(Verdict::Complete)
+    }
+
+    /// Fails unless the verdict is one that the options accept.
+    pub fn require_usable(&self) -> Result<(), Error> {
+        match self.verdict() {
+            Verdict::Incomplete if !self.inputs.salvage || self.inputs.require_complete => {
+                Err(Error::Incomplete(Report::of(self).into()))
+            }
+            Verdict::Unproven if self.inputs.require_complete => Err(Error::Unproven(Report::of(self).into())),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Report {
+    pub(crate) fn of(folded: &Folded<'_>) -> Self {
+        let namespaces: Vec<_> =
+            folded.namespaces.iter().map(|namespace| NamespaceReport::of(folded, namespace)).collect();
+        let mut totals = Counts::default();
+        namespaces.iter().for_each(|namespace| totals += namespace.counts);
+
+        let evidence = &folded.dataset.store.evidence;
+        let told = namespaces
+            .iter()
+            .flat_map(|namespace| namespace.notes.iter().chain(namespace.gaps.iter().map(|gap| &gap.reason)));
+        let told: Vec<_> = told.filter(|line| line.contains("damaged")).collect();
+        let untold = evidence.damaged.iter().filter(|record| !told.iter().any(|line| line.contains(&record.place)));
+        let mut notes = folded.dataset.notes.clone();
+        notes.extend(
+            untold
+                .map(|record| format!("a record is damaged or cut short in {}", record.place))
+                .collect::<BTreeSet<_>>(),
+        );
+        notes.extend(evidence.unreadable.iter().cloned());
+        if !folded.inputs.topics.is_empty() && totals.events == totals.ignored {
+            notes.push("no topic matches --topic".to_owned());
+        }
+        Report { verdict: folded.verdict(), namespaces, totals, files: folded.dataset.files, notes }
+    }
+}
+
+impl NamespaceReport {
+    fn of(folded: &Folded<'_>, namespace: &FoldedNamespace<'_>) -> Self {
+        let FoldedNamespace { source, state, assessment, .. } = namespace;
+        let writers: BTreeSet<_> = namespace.writers.iter().map(|id| folded.dataset.schemas[*id].label()).collect();
+        NamespaceReport {
+            namespace: source.name.clone(),
+            verdict: assessment.verdict(),
+            counts: state.counts,
+            topics: state.counts.live,
+            partitions: folded.dataset.pages(source).len(),
+            ledgers: source
+                .log()
+                .iter()
+                .flat_map(|log| log.partitions.iter().flatten())
+                .map(|segment| segment.ledger)
+                .collect(),
+            writers: writers.into_iter().collect(),
+            history_whole_since: namespace.whole_since,
+            gaps: assessment.gaps.iter().map(|gap| with_topics_in_doubt(gap.clone(), namespace)).collect(),
+            doubts: assessment.doubts.clone(),
+            notes: assessment.notes.clone(),
+            recovered: namespace.recovered.iter().map(LostPolicies::report).collect(),
+            dropped_topics: namespace.dropped.iter().map(|event| event.topic_name().into_owned()).collect(),
+        }
+    }
+}
+
+/// Any topic whose last known event comes before a gap may have changed in it.
+fn with_topics_in_doubt(mut gap: Gap, namespace: &FoldedNamespace<'_>) -> Gap {
+    let is_named = gap.kind == GapKind::Undecodable && !gap.topics_in_doubt.is_empty();
+    if !is_named && !gap.in_compacted_ledger {
+        let segments = namespace.source.log().into_iter().flat_map(|log| log.partitions.iter().flatten());
+        let is_data =
+            segments.into_iter().any(|segment| Some(segment.ledger) == gap.ledger && segment.compacted.is_none());
+        let end =
+            gap.ledger.zip(gap.entries.last()).filter(|_| is_data).map(|(ledger, entries)| (ledger, *entries.end()));
+        let is_before = |event: &&Event<'_>| end.is_none_or(|end| (event.origin.ledger, event.origin.entry) < end);
+        let known = namespace.state.live.iter().chain(&namespace.state.deletions).filter(is_before);
+        let mut topics: Vec<_> = known.map(Event::topic_name).collect();
+        topics.dedup();
+        gap.topics_in_doubt_count = topics.len();
+        gap.topics_in_doubt = topics.into_iter().take(TOPICS_IN_DOUBT).map(Into::into).collect();
+        return gap;
+    }
+    gap.topics_in_doubt.sort();
+    gap.topics_in_doubt.dedup();
+    gap.topics_in_doubt_count = gap.topics_in_doubt.len();
+    gap.topics_in_doubt.truncate(TOPICS_IN_DOUBT);
+    gap
+}
