@@ -1,4 +1,5 @@
-//! Two things that the processor does far faster than portable code can ask for. Each has a portable twin.
+//! Prefetching and CRC32C through processor intrinsics. On other processors than x86-64, a prefetch does nothing and
+//! the `crc32c` crate computes the checksums.
 
 #![allow(unsafe_code)]
 
@@ -17,7 +18,8 @@ pub fn prefetch<T>(items: &[T], index: usize, length: usize) {
     }
 }
 
-/// The CRC32C of `header`, `middle` and `tail` together, and that of `tail` alone.
+/// The CRC32C of `header`, `middle` and `tail` together, and that of `tail` alone. For a stored entry, those are
+/// BookKeeper's digest and Pulsar's checksum.
 #[inline]
 pub fn nested_crc32c(header: &[u8; 32], middle: &[u8; 6], tail: &[u8]) -> (u32, u32) {
     #[cfg(target_arch = "x86_64")]
@@ -34,7 +36,9 @@ fn nested_in_two_passes(header: &[u8; 32], middle: &[u8; 6], tail: &[u8]) -> (u3
 
 /// A CRC is linear: that of a whole is the XOR of its parts' own, each moved on by the bytes behind it. So `tail` is
 /// read once for both sums, in three parts side by side, as the instruction takes three cycles but can start in each.
-/// With the `crc32c` crate alone, a final state takes 21% more CPU time.
+///
+/// No crate gives both sums from one pass. With `crc-fast` 1.10 in place of this module, a final state takes 20% more
+/// CPU time and a history 11% more. With `crc32c` alone, a final state takes 21% more.
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::{
@@ -43,18 +47,24 @@ mod x86 {
 
     use crate::bytes::leading_mask;
 
+    /// One 8-byte word from each of the three parts.
     const STRIDE: usize = 3 * 8;
     const MOST_BYTES: usize = 2048;
+    /// Castagnoli's polynomial, with its bits reversed.
     const POLYNOMIAL: u32 = 0x82f6_3b78;
 
     /// At `n`, the factor that moves a sum on by `n` bytes: x^(8n - 33), as multiplying and reducing add the other 33.
     static FACTORS: [u32; MOST_BYTES + 1] = {
-        let (mut factors, mut power, mut bits) = ([0; _], 1 << 31, 33);
+        let mut factors = [0; _];
+        // The bits are reversed, so this is x^0.
+        let mut power = 1 << 31;
+        let mut bits = 33;
         while bits <= 8 * MOST_BYTES {
             if bits % 8 == 0 {
                 factors[bits / 8] = power;
             }
-            (power, bits) = ((power >> 1) ^ ((power & 1) * POLYNOMIAL), bits + 1);
+            power = (power >> 1) ^ ((power & 1) * POLYNOMIAL);
+            bits += 1;
         }
         factors
     };
@@ -84,14 +94,18 @@ mod x86 {
         };
 
         // The bytes that fill no stride are padded with zeros to one, so that their number costs no branch.
-        let (odd, words, mut first) = (bytes.len() % STRIDE, bytes.len() / STRIDE, 0);
+        let odd = bytes.len() % STRIDE;
+        let words = bytes.len() / STRIDE;
+        let mut first = 0;
         for (bytes, mask) in bytes[..STRIDE].as_chunks().0.iter().zip(leading_mask::<STRIDE>(odd).as_chunks().0) {
             first = _mm_crc32_u64(first, word(bytes) & word(mask));
         }
         let third = |index: usize| &bytes[odd..].as_chunks().0[index * words..][..words];
         let (mut a, mut b, mut c) = (0, 0, 0);
         for ((x, y), z) in third(0).iter().zip(third(1)).zip(third(2)) {
-            (a, b, c) = (_mm_crc32_u64(a, word(x)), _mm_crc32_u64(b, word(y)), _mm_crc32_u64(c, word(z)));
+            a = _mm_crc32_u64(a, word(x));
+            b = _mm_crc32_u64(b, word(y));
+            c = _mm_crc32_u64(c, word(z));
         }
         let parts = moved(first, bytes.len() - STRIDE) ^ moved(a, 16 * words) ^ moved(b, 8 * words);
         for sum in &mut before {

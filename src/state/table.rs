@@ -1,9 +1,12 @@
-//! A hash table that can be told which keys come next. Its items lie far apart in memory, and the standard one has to
-//! wait for each of them twice. Without the prefetch, a final state takes 8% more CPU time.
+//! A hash table that can be told which keys come next.
+//!
+//! A lookup waits for memory twice: for the slot, and then for the item. This table prefetches both, and without that a
+//! final state takes 8% more CPU time. `hashbrown::HashTable` 0.17 lets a caller prefetch only the item. With it in
+//! place of this table, a final state takes at least 9% more CPU time, and a history 2 to 3% more.
 
 use crate::cpu;
 
-/// Already a good hash.
+/// The two halves of a 128-bit hash, which the table uses without hashing them again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Key(pub u64, pub u64);
 
