@@ -44,3 +44,16 @@ pub fn as_change(FieldDifference { path, a: before, b: after, .. }: &FieldDiffer
         format!("{path}: {before} -> {after}")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_topic_without_differing_fields_still_gets_a_row() {
+        let mut text = Text::default();
+        table(&mut text, ["A", "B"], [DifferingTopic { topic: "t", global: true, status: "missing", fields: &[] }]);
+        let shown = anstream::adapter::strip_str(text.as_str()).to_string();
+        assert_eq!(shown, "TOPIC       STATUS   FIELD  A  B\nt (global)  missing\n");
+    }
+}
