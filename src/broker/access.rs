@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use super::client_conf::ClientConf;
 use super::tls::Tls;
-use super::{Address, Error};
-use crate::encoding;
+use super::{Error, Hosts};
+use crate::{encoding, shell};
 
 /// How to reach and log in to a cluster. The default suits one without authentication.
 #[derive(Clone, Default)]
@@ -49,12 +49,29 @@ impl fmt::Debug for Access {
 }
 
 impl Access {
+    /// The flags that say the same on a command line, quoted for a shell. A token that no file holds is left out: it
+    /// came from the environment, where the next command finds it too.
+    pub(crate) fn flags(&self) -> Vec<String> {
+        let file = |path: &Option<PathBuf>| path.as_ref().map(|path| shell::path(&path.to_string_lossy()));
+        let flags = [
+            ("--token-file", file(&self.token_file)),
+            ("--tls-ca", file(&self.tls_ca)),
+            ("--tls-cert", file(&self.tls_cert)),
+            ("--tls-key", file(&self.tls_key)),
+            ("--client-conf", file(&self.client_conf)),
+            ("--broker-url", self.broker_url.as_deref().map(shell::word)),
+            ("--timeout", self.timeout.map(|timeout| timeout.as_secs().max(1).to_string())),
+        ];
+        flags.into_iter().filter_map(|(flag, value)| Some(format!("{flag} {}", value?))).collect()
+    }
+
     /// With what `client_conf` adds.
-    pub(super) fn completed(&self, admin: &Address) -> Result<Access, Error> {
+    pub(super) fn completed(&self, admin: &Hosts) -> Result<Access, Error> {
         let Some(path) = &self.client_conf else { return Ok(self.clone()) };
         let conf = ClientConf::parse(&read_text(path)?).map_err(|problem| unusable(path, problem))?;
         // The file may describe another cluster, whose brokers must not get this one's events.
-        let same_cluster = conf.admin_url.is_some_and(|url| Address::admin(&url).as_ref() == Ok(admin));
+        let same_cluster =
+            conf.admin_url.is_some_and(|url| Hosts::admin(&url).is_ok_and(|own| own.shares_a_host_with(admin)));
         let given = self.clone();
         Ok(Access {
             token_file: given.token_file.or(conf.token_file),
@@ -142,7 +159,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, conf).unwrap();
         let access = Access { client_conf: Some(file.path().into()), ..Access::default() };
-        access.completed(&Address::admin(url).unwrap()).unwrap()
+        access.completed(&Hosts::admin(url).unwrap()).unwrap()
     }
 
     #[test]
@@ -161,6 +178,19 @@ mod tests {
     #[test]
     fn another_clusters_broker_url_is_left_out() {
         assert_eq!(completed(CONF.as_bytes(), "http://b:8080").broker_url, None);
+    }
+
+    #[test]
+    fn flags_are_repeated_without_the_token() {
+        let access = Access {
+            token: Some("eyJsecret".into()),
+            tls_ca: Some("my ca.pem".into()),
+            client_conf: Some("-client.conf".into()),
+            broker_url: Some("pulsar://a:6650".into()),
+            ..Access::default()
+        };
+        let expected = "--tls-ca 'my ca.pem' --client-conf ./-client.conf --broker-url pulsar://a:6650";
+        assert_eq!(access.flags().join(" "), expected);
     }
 
     #[test]

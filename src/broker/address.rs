@@ -23,7 +23,7 @@ pub struct Address {
     scheme: &'static str,
     pub secure: bool,
     /// With its brackets, if it is an IPv6 address.
-    host: String,
+    pub host: String,
     pub port: u16,
     /// What a gateway puts before `/admin/v2`.
     prefix: String,
@@ -43,7 +43,7 @@ impl Address {
         if url.contains('@') {
             return Err(wrong("holds a user name or password, which Pulsar does not take there"));
         }
-        // Pulsar's clients take a list of hosts. Any one of them leads to the rest.
+        // Of a list of hosts this is the first. `Hosts` has them all.
         let first = url.trim().split(',').next().unwrap_or_default();
         let uri: Uri = first.parse().map_err(|_| wrong("is malformed"))?;
         let given = uri.scheme_str().unwrap_or_default();

@@ -73,7 +73,11 @@ impl Cluster {
     }
 
     pub(super) fn call_once(&self, request: &Request) -> Result<Response, Error> {
-        let (mut server, mut url) = (self.admin.clone(), format!("{}/{}/{}", self.admin, request.root, request.path));
+        self.admin.fail_over(|host| self.call_host(host, request))
+    }
+
+    fn call_host(&self, host: &Address, request: &Request) -> Result<Response, Error> {
+        let (mut server, mut url) = (host.clone(), format!("{host}/{}/{}", request.root, request.path));
         for _ in 0..MOST_REDIRECTS {
             let (head, body) = self.exchange(request, &url).map_err(|error| transport_error(&server, error))?;
             let location = head.headers.get(header::LOCATION).and_then(|value| value.to_str().ok());

@@ -50,7 +50,7 @@ impl Cluster {
     fn connect_to_service(&self, log: &LogName) -> Result<(Address, Connection<'_>), Error> {
         let open = |address: Address| Connection::open(self, &address, None).map(|connection| (address, connection));
         if let Some(service) = &self.service {
-            return open(service.clone());
+            return service.fail_over(|address| open(address.clone()));
         }
         let request = Request::get(format!("look up {log}"), log_path(log)).under("lookup/v2/topic");
         let owner: Value = self.call_once(&request)?.json()?;
@@ -73,7 +73,7 @@ impl Cluster {
 
     fn address_in(&self, answer: &Value, field: &str) -> Result<Address, Error> {
         let text = |field: &str| answer[field].as_str().unwrap_or_default();
-        choose(text(field), text(&format!("{field}Tls")), self.admin.secure)
+        choose(text(field), text(&format!("{field}Tls")), self.admin.first().secure)
     }
 }
 

@@ -12,7 +12,9 @@ mod connection;
 mod error;
 mod extent;
 pub mod frame;
+mod hosts;
 mod http;
+mod log_records;
 mod lookup;
 pub mod policy_routes;
 mod producer;
@@ -21,6 +23,7 @@ mod retry;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod topology;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,9 +36,11 @@ pub use error::Error;
 pub use producer::{Outgoing, Pace};
 pub use reader::{DeliveredLog, DeliveredPartition, Shortfall};
 pub use retry::RetryPolicy;
+pub use topology::if_told;
 
 use access::Credentials;
 use address::Address;
+use hosts::Hosts;
 
 mod commands {
     include!(concat!(env!("OUT_DIR"), "/pulsar.commands.rs"));
@@ -43,13 +48,15 @@ mod commands {
 
 /// How many namespaces, or topics, are worked on at once.
 const WORKERS: usize = 8;
+/// For the first question to a cluster. A mistyped URL should not take minutes to report.
+const CONNECT_BUDGET: Duration = Duration::from_secs(3);
 
 /// One cluster, and the means to reach it. Clones share their HTTP connections.
 #[derive(Clone)]
 pub struct Cluster {
-    admin: Address,
+    admin: Hosts,
     /// Where binary lookups start, if the user said. Otherwise the admin API is asked each time.
-    service: Option<Address>,
+    service: Option<Hosts>,
     credentials: Arc<Credentials>,
     agent: ureq::Agent,
     retry_policy: RetryPolicy,
@@ -62,18 +69,17 @@ impl Cluster {
     /// Reads the credentials and asks the cluster for its release.
     pub fn connect(admin_url: &str, access: &Access) -> Result<Self, Error> {
         let cluster = Self::prepare(admin_url, access)?;
-        // A mistyped URL should not take minutes to report.
-        Ok(Cluster { version: cluster.retrying_for(Duration::from_secs(3)).fetch_version()?, ..cluster })
+        Ok(Cluster { version: cluster.retrying_for(CONNECT_BUDGET).fetch_version()?, ..cluster })
     }
 
     fn prepare(admin_url: &str, access: &Access) -> Result<Self, Error> {
-        let admin = Address::admin(admin_url)?;
+        let admin = Hosts::admin(admin_url)?;
         let access = access.completed(&admin)?;
-        let service = access.broker_url.as_deref().map(Address::broker).transpose()?;
-        let secure = admin.secure || service.as_ref().is_some_and(|service| service.secure);
+        let service = access.broker_url.as_deref().map(Hosts::broker).transpose()?;
+        let secure = admin.first().secure || service.as_ref().is_some_and(|service| service.first().secure);
         let credentials = Credentials::load(&access, secure)?;
         if let Some(service) = service.as_ref().filter(|_| credentials.token.is_some()) {
-            service.no_weaker_than(&admin)?;
+            service.first().no_weaker_than(admin.first())?;
         }
         let agent = http::agent(&credentials);
         let retry_policy = RetryPolicy::new(&access);
@@ -90,7 +96,7 @@ impl Cluster {
         })
     }
 
-    /// The admin URL, without a final slash.
+    /// The admin URL with all its hosts, without a final slash.
     pub fn url(&self) -> String {
         self.admin.to_string()
     }

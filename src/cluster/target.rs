@@ -1,10 +1,18 @@
 //! The cluster that a job reads from and writes to.
 
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use serde_json::Value;
+
+use super::{Problem, examples};
 use crate::Error;
-use crate::broker::{self, Access, Cluster};
+use crate::broker::{self, Access, Cluster, if_told};
 use crate::policy::convert::Target;
 use crate::policy::release::Release;
-use crate::shell::command;
+use crate::policy::schema::Schema;
+use crate::policy::vendor;
+use crate::shell;
 
 /// The name of a subscription that is never consumed. It keeps a log's data ledgers from being trimmed, so that the
 /// releases that lose compacted policies can still read them there.
@@ -17,27 +25,93 @@ pub struct TargetCluster {
     pub target: Target,
     /// The cluster's name, once it has been asked for. Events from 2.10 on carry it.
     pub name: Option<String>,
+    /// One broker's settings. Empty if the role may not see them.
+    configuration: BTreeMap<String, Value>,
+    /// The flags that reached this cluster, quoted for a shell.
+    access_flags: Vec<String>,
 }
 
 impl TargetCluster {
-    /// The schema of `otherwise` is used if it is a vendor's, or if the cluster's release is not in the table.
+    /// The schema of `otherwise` is used if it is a vendor's for the cluster's release, or if that release is not in the
+    /// table. [`TargetCluster::adopt_stored_schema`] overrules both.
     pub fn connect(url: &str, access: &Access, otherwise: Option<&Target>) -> Result<Self, Error> {
         let cluster = Cluster::connect(url, access)?;
-        let release = Release::from_version(cluster.version());
-        let given = release.zip(otherwise).map(|(release, given)| Target { release, schema: given.schema.clone() });
-        let built_in = release.and_then(Target::built_in);
-        let target =
-            if given.as_ref().is_some_and(|given| given.schema.row().is_none()) { given } else { built_in.or(given) };
+        let target = Release::from_version(cluster.version()).and_then(|release| {
+            let given = otherwise.map(|given| given.schema.clone());
+            Some(Target { release, schema: vendor::schema_of(release, given.as_slice())? })
+        });
         let target = target.ok_or_else(|| Error::UnknownBroker { version: cluster.version().to_owned() })?;
-        Ok(TargetCluster { cluster, target, name: None })
+        let configuration = if_told(cluster.configuration())?.unwrap_or_default();
+        let access_flags = access.flags();
+        Ok(TargetCluster { cluster, target, name: None, configuration, access_flags })
+    }
+
+    /// Takes the schema that the brokers have stored in these namespaces, where that is not the table's. Says whether
+    /// they have stored any. A namespace that cannot tell is passed over, as reading its log will show why.
+    pub fn adopt_stored_schema(&mut self, namespaces: &[String]) -> Result<bool, broker::Error> {
+        let ask = |namespace: &String| match self.cluster.stored_schemas(namespace) {
+            Err(error @ broker::Error::Interrupted) => Err(error),
+            answer => Ok(answer.unwrap_or_default()),
+        };
+        let mut texts = self.cluster.for_each(namespaces, ask)?.concat();
+        texts.sort();
+        texts.dedup();
+        let stored: Vec<_> = texts.iter().filter_map(|text| Some(Schema::parse(text).ok()?.into())).collect();
+        if let Some(schema) = vendor::schema_of(self.target.release, &stored).filter(|_| !stored.is_empty()) {
+            self.target.schema = schema;
+        }
+        Ok(!stored.is_empty())
     }
 
     /// Learns the cluster's name, if its events need one.
     pub fn identify(&mut self, given: Option<&str>) -> Result<(), broker::Error> {
         if self.target.has_global_policies() {
-            self.name = Some(given.map_or_else(|| self.cluster.name(), |name| Ok(name.to_owned()))?);
+            let known = self.setting("clusterName").or(given.map(str::to_owned));
+            self.name = Some(known.map_or_else(|| self.cluster.name(), Ok)?);
         }
         Ok(())
+    }
+
+    /// The cluster's name, where it is known, also on the releases whose events need none.
+    pub fn known_name(&self) -> Option<String> {
+        self.name.clone().or_else(|| self.setting("clusterName"))
+    }
+
+    /// One of the brokers' settings, if the role may see them.
+    pub fn setting<T: FromStr>(&self, name: &str) -> Option<T> {
+        match self.configuration.get(name)? {
+            Value::String(text) => text.parse().ok(),
+            other => other.to_string().parse().ok(),
+        }
+    }
+
+    /// Whether the brokers' settings turn topic policies on. `None` if the role may not see them.
+    pub fn has_policies_enabled(&self) -> Option<bool> {
+        Some(self.setting("systemTopicEnabled")? && self.setting("topicLevelPoliciesEnabled")?)
+    }
+
+    /// Asks every broker for its release. Gives a problem if they differ, and a warning that names those that did not say.
+    pub fn mixed_releases(&self) -> Result<(Option<Problem>, Option<String>), broker::Error> {
+        let listed = self.known_name().map(|name| if_told(self.cluster.brokers(&name))).transpose()?.flatten();
+        let Some(brokers) = listed.filter(|brokers| brokers.len() > 1) else { return Ok((None, None)) };
+        let tls_port = self.setting::<String>("webServicePortTls").and_then(|text| {
+            // Some releases print this setting as Java does: `Optional[8443]`.
+            text.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().ok()
+        });
+        let ask = |broker: &String| Ok::<_, broker::Error>(self.cluster.version_of(broker, tls_port).ok());
+        let mut by_version = BTreeMap::<_, Vec<_>>::new();
+        for (version, broker) in self.cluster.for_each(&brokers, ask)?.into_iter().zip(&brokers) {
+            by_version.entry(version).or_default().push(broker);
+        }
+        let silent = by_version.remove(&None).and_then(examples);
+        let describe =
+            |(version, brokers): (Option<String>, _)| Some(format!("{} on {}", version?, examples(brokers)?));
+        let groups: Vec<_> = by_version.into_iter().filter_map(describe).collect();
+        let problem = (groups.len() > 1).then(|| {
+            let problem = format!("the brokers run different releases: {}", groups.join("; "));
+            Problem::new("mixed-releases", problem, "finish the upgrade, or roll it back, first")
+        });
+        Ok((problem, silent.map(|names| format!("{names} could not be asked, and may run another release"))))
     }
 
     /// Said before anything is written to a release that loses policies.
@@ -53,9 +127,25 @@ impl TargetCluster {
         })
     }
 
-    /// A `ledgerlift repair` for one namespace, to paste into a shell.
+    /// `ledgerlift JOB INPUTS --url URL FLAGS`, to paste into a shell. It reaches the cluster as this run did.
+    pub fn command(&self, job: &str, inputs: &[&str], flags: &[&str]) -> String {
+        let mut words = vec!["ledgerlift".to_owned(), job.to_owned()];
+        words.extend(inputs.iter().map(|input| shell::path(input)));
+        words.extend(["--url".to_owned(), shell::word(&self.cluster.url())]);
+        words.extend(self.access_flags.iter().cloned());
+        words.extend(flags.iter().map(|flag| shell::word(flag)));
+        words.join(" ")
+    }
+
+    /// `ledgerlift JOB URL FLAGS`, for a job that takes this cluster as its input.
+    pub fn reading_command(&self, job: &str, flags: &[&str]) -> String {
+        let start = shell::command(["ledgerlift", job, &self.cluster.url()]);
+        let rest = self.access_flags.iter().cloned().chain(flags.iter().map(|flag| shell::word(flag)));
+        std::iter::once(start).chain(rest).collect::<Vec<_>>().join(" ")
+    }
+
+    /// A `ledgerlift repair` for one namespace.
     pub fn repair_command(&self, inputs: &[&str], namespace: &str) -> String {
-        let url = self.cluster.url();
-        command([&["ledgerlift", "repair"], inputs, &["--url", &url, "--namespace", namespace]].concat())
+        self.command("repair", inputs, &["--namespace", namespace])
     }
 }

@@ -83,9 +83,14 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let mut brokers = TargetCluster::connect(&options.url, &options.inputs.access, None)?;
     let mut outcome = Outcome { release: brokers.cluster.version().to_owned(), ..Outcome::default() };
     outcome.problems.extend(diagnosis::check_cluster(&brokers)?);
+    let (mixed, unasked) = brokers.mixed_releases()?;
+    outcome.problems.extend(mixed);
+    outcome.warnings.extend(unasked);
     if !outcome.problems.is_empty() {
         return Ok(outcome);
     }
+    let names = live::namespaces(&brokers.cluster, &options.inputs.namespaces)?;
+    brokers.adopt_stored_schema(&names)?;
     brokers.identify(None)?;
     outcome.warnings.extend(brokers.loss_warning());
 
@@ -93,7 +98,7 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let settings_backup = SettingsBackup::beside(state_file);
     outcome.warnings.extend(settings_backup.recover(&brokers, options.execute)?);
 
-    let diagnoses = diagnose(&brokers, options, &mut outcome, progress)?;
+    let diagnoses = diagnose(&brokers, &names, options, &mut outcome, progress)?;
     if !options.execute || !outcome.problems.is_empty() {
         return Ok(outcome);
     }
@@ -121,11 +126,11 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
 
 fn diagnose(
     brokers: &TargetCluster,
+    names: &[String],
     options: &Options,
     outcome: &mut Outcome,
     progress: &dyn Progress,
 ) -> Result<Vec<Diagnosis>, Error> {
-    let names = live::namespaces(&brokers.cluster, &options.inputs.namespaces)?;
     let needs = Needs { nothing_is_fine: !options.inputs.namespaces.is_empty(), ..Needs::default() };
     let files = if options.inputs.paths.is_empty() {
         Dataset::default()
@@ -140,7 +145,7 @@ fn diagnose(
     let files = Folded::new(&files, &options.inputs, Validation::Live, progress);
     progress.begin("examining namespaces", names.len() as u64, Unit::Items);
     let allowances = Allowances { unproven: options.allow_unproven, loss: options.allow_loss };
-    let diagnoses = brokers.cluster.for_each(&names, |name| {
+    let diagnoses = brokers.cluster.for_each(names, |name| {
         let diagnosis = diagnosis::diagnose(brokers, name, &files, allowances);
         progress.advance(1);
         diagnosis

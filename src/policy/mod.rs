@@ -12,6 +12,7 @@ pub mod rules;
 pub mod schema;
 pub mod scopes;
 pub mod secrets;
+pub mod vendor;
 
 /// Where an event keeps its topic's policies. Users see paths from here down.
 pub const POLICIES: &str = "topicPoliciesEvent.policies";

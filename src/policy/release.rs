@@ -81,6 +81,11 @@ impl Release {
         Some(Release::new(major, minor, patch))
     }
 
+    /// The major and the minor number, which the patches of one line share.
+    pub(crate) fn line(self) -> (u16, u16) {
+        (self.major, self.minor)
+    }
+
     pub(crate) fn all() -> impl Iterator<Item = Release> {
         TABLE.iter().flat_map(Row::releases)
     }

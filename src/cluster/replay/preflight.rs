@@ -57,6 +57,10 @@ pub fn run<'a>(
     if let Err(error) = brokers.identify(request.cluster_name) {
         problems.push(Problem::from_denial(error, "give this cluster's name with --cluster-name")?);
     }
+    if brokers.has_policies_enabled() == Some(false) {
+        problems.push(Problem::policies_disabled());
+        return Ok((Vec::new(), all));
+    }
     problems.extend(brokers.name.as_deref().and_then(|name| fatal_cluster_lists(desired, name)));
     if desired.iter().flat_map(|namespace| &namespace.events).any(|event| event.global) {
         all.warnings.push(
@@ -242,7 +246,7 @@ fn read_and_judge<'a>(
         objections.problems.push(Problem::new(
             "unreadable",
             problem,
-            "see `ledgerlift inspect` of this cluster, or leave the namespace out",
+            format!("leave the namespace out, or see: {}", brokers.reading_command("inspect", &["--namespace", name])),
         ));
     }
 

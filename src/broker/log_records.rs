@@ -1,0 +1,31 @@
+//! What a cluster's metadata records about a `__change_events`, beside its entries.
+
+use serde::Deserialize;
+
+use super::address::namespace_path;
+use super::http::Request;
+use super::{Cluster, Error};
+use crate::pulsar::names::{CHANGE_EVENTS, split_partition};
+
+impl Cluster {
+    /// The text of each schema that is stored for the namespace's log, oldest first. One try.
+    pub fn stored_schemas(&self, namespace: &str) -> Result<Vec<String>, Error> {
+        #[derive(Deserialize)]
+        struct Versions {
+            #[serde(rename = "getSchemaResponses")]
+            schemas: Vec<Version>,
+        }
+        #[derive(Deserialize)]
+        struct Version {
+            data: String,
+        }
+        // Asking for a schema loads the namespace, and a broker then creates the log.
+        if !self.topics(namespace)?.iter().any(|topic| split_partition(topic).0 == CHANGE_EVENTS) {
+            return Ok(Vec::new());
+        }
+        let path = format!("schemas/{}/{CHANGE_EVENTS}/schemas", namespace_path(namespace));
+        let versions: Versions =
+            self.call_once(&Request::get(format!("show the schemas of {namespace}"), path))?.json()?;
+        Ok(versions.schemas.into_iter().map(|version| version.data).collect())
+    }
+}
