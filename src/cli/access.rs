@@ -52,6 +52,17 @@ impl Reaching {
     }
 }
 
+/// The risks that a command which publishes policies can be told to take.
+#[derive(clap::Args)]
+pub struct Risks {
+    /// Accept values that the admin API would refuse
+    #[arg(long)]
+    pub allow_invalid: bool,
+    /// Change global policies although a peer cluster cannot be asked
+    #[arg(long)]
+    pub allow_unchecked_peers: bool,
+}
+
 pub fn report_preflight(console: &Console, warnings: &[String], problems: &[Problem]) {
     console.to_stderr(|text| {
         warnings.iter().for_each(|warning| text.labelled(DOUBTFUL.bold(), "warning: ", warning));

@@ -96,6 +96,14 @@ pub struct Target {
     /// The schema of a vendor's or a future build
     #[arg(long, value_name = "FILE")]
     to_schema: Option<PathBuf>,
+    #[command(flatten)]
+    rewriting: Rewriting,
+}
+
+/// What to change on the way to any release.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Target")]
+pub struct Rewriting {
     /// The value of a field where the source has none; repeatable
     #[arg(long = "default", value_name = "FIELD=VALUE", value_parser = assignment)]
     defaults: Vec<(String, String)>,
@@ -110,22 +118,29 @@ pub struct Target {
     allow_loss: bool,
 }
 
-impl Target {
+impl Rewriting {
     pub fn destination(self) -> Destination {
         let mut destination = Destination::default();
-        destination.release = self.to;
-        destination.schema = self.to_schema;
         destination.defaults = self.defaults;
         destination.namespace_map = self.map_namespace;
         destination.cluster_map = self.map_cluster;
         destination.allow_loss = self.allow_loss;
         destination
     }
+}
+
+impl Target {
+    pub fn destination(self) -> Destination {
+        let mut destination = self.rewriting.destination();
+        destination.release = self.to;
+        destination.schema = self.to_schema;
+        destination
+    }
 
     /// `None` if no flag asks for a conversion, for the commands that otherwise show policies as stored.
     pub fn if_given(self) -> Result<Option<Destination>, ledgerlift::Error> {
-        let changes_something =
-            [&self.defaults, &self.map_namespace, &self.map_cluster].iter().any(|pairs| !pairs.is_empty());
+        let Rewriting { defaults, map_namespace, map_cluster, .. } = &self.rewriting;
+        let changes_something = [defaults, map_namespace, map_cluster].iter().any(|pairs| !pairs.is_empty());
         match self.to.is_some() || self.to_schema.is_some() {
             true => Ok(Some(self.destination())),
             false if changes_something => {

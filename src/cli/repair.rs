@@ -7,7 +7,7 @@ use ledgerlift::ops::repair::{self, Namespace, Options, Outcome};
 use ledgerlift::{Error, Inputs};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::access::{self, Reaching};
+use super::access::{self, Reaching, Risks};
 use super::text::{BAD, DOUBTFUL, GOOD, Text, count};
 use super::{Console, Exit};
 
@@ -50,6 +50,8 @@ pub struct Args {
     #[arg(long)]
     allow_loss: bool,
     #[command(flatten)]
+    risks: Risks,
+    #[command(flatten)]
     reaching: Reaching,
 }
 
@@ -66,6 +68,8 @@ impl Args {
         options.rate = self.rate;
         options.allow_unproven = self.allow_unproven;
         options.allow_loss = self.allow_loss;
+        options.allow_invalid = self.risks.allow_invalid;
+        options.allow_unchecked_peers = self.risks.allow_unchecked_peers;
         let outcome = repair::run(&options, &console.progress)?;
         access::report_preflight(console, &outcome.warnings, &outcome.problems);
         console.result(&outcome, |text| render(text, &outcome))?;

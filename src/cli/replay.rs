@@ -1,103 +1,138 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use ledgerlift::Error;
-use ledgerlift::ops::replay::{self, Options, Outcome};
+use ledgerlift::ops::replay::{self, Options, Outcome, PlannedAction, PlannedChange};
+use ledgerlift::{Error, Verdict};
 
-use super::access::{self, Reaching};
-use super::text::{Text, cell, count, number, shell_path, shell_word};
-use super::verify::{self, Subject};
-use super::{Console, Exit};
+use super::access::{self, Risks};
+use super::text::{BAD, DOUBTFUL, GOOD, Text, cell, count, number};
+use super::verify::{self, Subject, SubjectOptions};
+use super::{Console, Exit, differences, summary};
 
 const AFTER_HELP: &str = "\
-Without --execute it checks the cluster and shows the plan. With it, it saves an undo file, publishes what differs,
-and verifies. If it stops for any reason, run the same command again.
+Without --execute it checks the cluster and shows the plan. With it, it saves an undo file,
+publishes what differs, and verifies. If it stops for any reason, run the same command again.
+It converts for the cluster's own release, and takes every flag that `convert` has for reading.
 
 Example:
-  ledgerlift replay replay.avro --url http://broker:8080 --execute";
+  ledgerlift replay backup.bundle --url http://broker:8080 --execute";
 
-/// Publish a replay file to a cluster
+/// Publish the policies of any input to a cluster
 #[derive(clap::Args)]
-#[command(after_help = AFTER_HELP)]
+#[command(after_help = AFTER_HELP, mut_args = verify::hide_rare_reading_flags)]
 pub struct Args {
-    #[command(flatten)]
-    subject: Subject,
     /// Change the cluster's policies
     #[arg(long)]
     execute: bool,
-    /// Where to save its present state [default: NAME.undo.avro, beside FILE]
+    /// Also clear what only the cluster has in the inputs' namespaces
+    #[arg(long)]
+    prune: bool,
+    /// List each topic and field that changes
+    #[arg(long)]
+    show_changes: bool,
+    /// Print offload credentials, which are otherwise masked
+    #[arg(long)]
+    show_secrets: bool,
+    /// Where to save what changes [default: NAME.undo.avro, beside INPUT]
     #[arg(long, value_name = "FILE")]
     undo_file: Option<PathBuf>,
     /// Publish no more than this many events a second
     #[arg(long, value_name = "N")]
     rate: Option<NonZeroU32>,
-    /// Accept a file whose inputs were not proven whole
+    /// Accept inputs that are not proven whole
     #[arg(long)]
     allow_unproven: bool,
-    /// Accept a file that was salvaged from incomplete inputs
+    /// Accept inputs that are known to lack policies
     #[arg(long)]
     allow_incomplete: bool,
+    #[command(flatten)]
+    risks: Risks,
     /// The cluster's name, if this role may not ask for it
     #[arg(long, value_name = "NAME")]
     cluster_name: Option<String>,
     #[command(flatten)]
-    reaching: Reaching,
+    subject: Subject,
 }
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<Exit, Error> {
-        let mut options = Options::new(self.subject.file, self.subject.url);
-        options.namespaces = self.subject.namespaces;
-        options.topics = self.subject.topics;
-        options.access = self.reaching.access();
+        let SubjectOptions { file, url, reading, destination, scope } = self.subject.options();
+        let mut options = Options::new(file, url);
+        options.access = reading.access.clone();
+        (options.reading, options.destination, options.scope) = (reading, destination, scope);
         options.execute = self.execute;
+        options.prune = self.prune;
+        options.show_changes = self.show_changes;
+        options.show_secrets = self.show_secrets;
         options.undo_file = self.undo_file;
         options.rate = self.rate;
         options.allow_unproven = self.allow_unproven;
         options.allow_incomplete = self.allow_incomplete;
+        options.allow_invalid = self.risks.allow_invalid;
+        options.allow_unchecked_peers = self.risks.allow_unchecked_peers;
         options.cluster_name = self.cluster_name;
         let outcome = replay::run(&options, &console.progress)?;
+        outcome.inputs.iter().for_each(|report| console.warn_and_note(report));
         access::report_preflight(console, &outcome.warnings, &outcome.problems);
         outcome.verification.iter().for_each(|verification| verify::warn(console, verification));
 
         let failed = outcome.verification.as_ref().is_some_and(|verification| !verification.matches);
         if outcome.executed && !failed {
-            console.summary(&outcome, |text| render(text, &outcome, &options))?;
+            console.summary(&outcome, |text| render(text, &outcome))?;
         } else {
-            console.result(&outcome, |text| render(text, &outcome, &options))?;
+            console.result(&outcome, |text| render(text, &outcome))?;
         }
-        Ok(if outcome.problems.is_empty() { Exit::findings_if(failed) } else { Exit::Failed })
+        let has_gaps = outcome.inputs.as_ref().is_some_and(|report| report.verdict == Verdict::Incomplete);
+        let salvaged = options.reading.salvage && has_gaps;
+        Ok(if outcome.problems.is_empty() { Exit::findings_if(failed || salvaged) } else { Exit::Failed })
     }
 }
 
-fn render(text: &mut Text, outcome: &Outcome, options: &Options) {
+fn render(text: &mut Text, outcome: &Outcome) {
+    outcome.namespaces.iter().flat_map(|plan| &plan.changes).for_each(|change| render_change(text, change));
     if !outcome.problems.is_empty() {
         return;
     }
+    summary::changes(text, &outcome.conversion);
     let rows = outcome.namespaces.iter().map(|plan| {
-        let [create, overwrite, unchanged, stay] =
-            [plan.create, plan.overwrite, plan.unchanged, plan.only_on_target].map(number);
-        [cell(&plan.namespace), create, overwrite, unchanged, stay]
+        let [create, overwrite, prune, unchanged, stay] =
+            [plan.create, plan.overwrite, plan.prune, plan.unchanged, plan.only_on_target].map(number);
+        [cell(&plan.namespace), create, overwrite, prune, unchanged, stay]
     });
-    text.table(["NAMESPACE", "CREATE", "OVERWRITE", "UNCHANGED", "ONLY ON TARGET"], rows);
-    let events = count(outcome.namespaces.iter().map(|plan| plan.create + plan.overwrite).sum::<u64>(), "event");
+    text.table(["NAMESPACE", "CREATE", "OVERWRITE", "PRUNE", "UNCHANGED", "ONLY ON TARGET"], rows);
+    let changed = outcome.namespaces.iter().map(|plan| plan.create + plan.overwrite + plan.prune).sum::<u64>();
     let (release, undo) = (&outcome.release, outcome.undo_file.display());
     let Some(verification) = &outcome.verification else {
-        let time = duration(outcome.estimated_seconds);
+        let (events, time) = (count(changed, "event"), duration(outcome.estimated_seconds));
         text.line(format_args!("Preflight passed. This would publish {events} to Pulsar {release}, in about {time}."));
-        let undo = if outcome.undo_file_kept {
-            format!("keep {undo} from an earlier run")
-        } else {
-            format!("first save {undo}")
+        let undo = match &outcome.older_undo_file {
+            _ if outcome.undo_file_kept => format!("keep {undo} from an earlier run"),
+            Some(older) => format!("first save {undo}, and keep the present one as {older}"),
+            None => format!("first save {undo}"),
         };
         return text.line(format_args!("No policy was changed. Add --execute to do it; that will {undo}."));
     };
+    let events = count(outcome.namespaces.iter().map(|plan| plan.published).sum::<u64>(), "event");
     text.line(format_args!("Published {events} to Pulsar {release}."));
     verify::render(text, verification);
-    let saved = if outcome.undo_file_kept { "the first run saved" } else { "is saved" };
-    let file = shell_path(&undo.to_string());
-    let url = shell_word(&options.url);
-    text.line(format_args!("To go back to the state that {saved}: ledgerlift replay {file} --url {url} --execute"));
+    if let Some(older) = &outcome.older_undo_file {
+        text.line(format_args!("The earlier {undo} is kept as {older}."));
+    }
+    let saved = if outcome.undo_file_kept { "an earlier run of this replay saved" } else { "is saved" };
+    text.line(format_args!("To go back to the state that {saved}: {}", outcome.undo_command));
+}
+
+fn render_change(text: &mut Text, PlannedChange { topic, global, action, fields, .. }: &PlannedChange) {
+    let (style, sign) = match action {
+        PlannedAction::Create => (GOOD, "+ "),
+        PlannedAction::Prune => (BAD, "- "),
+        _ => (DOUBTFUL, "~ "),
+    };
+    text.labelled(style.bold(), sign, format_args!("{topic}{}", if *global { " (global)" } else { "" }));
+    for field in fields {
+        let former = if field.b.is_null() { format!(" (was {})", field.a) } else { String::new() };
+        text.line(format_args!("    {}{former}", differences::as_change(field)));
+    }
 }
 
 fn duration(seconds: u64) -> String {

@@ -5,7 +5,7 @@ use std::fmt::{Display, Write};
 
 use anstyle::{AnsiColor, Style};
 use ledgerlift::shell::is_unsafe;
-pub use ledgerlift::shell::{path as shell_path, word as shell_word};
+pub use ledgerlift::shell::path as shell_path;
 use unicode_width::UnicodeWidthStr;
 
 pub const PLAIN: Style = Style::new();

@@ -1,12 +1,14 @@
 use std::path::PathBuf;
 
-use ledgerlift::Error;
-use ledgerlift::ops::verify::{self, Finding, Namespace, Options, Outcome, Status};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use ledgerlift::ops::verify::{self, Finding, Namespace, Options, Outcome, Peer, Status};
+use ledgerlift::ops::{Destination, Scope};
+use ledgerlift::{Error, Inputs};
 
-use super::access::Reaching;
+use super::arguments::{Paths, Rewriting, Selection};
 use super::differences::{self, DifferingTopic};
-use super::text::{BAD, GOOD, Text, cell, number};
-use super::{Console, Exit};
+use super::text::{BAD, DOUBTFUL, GOOD, Text, cell, count, number};
+use super::{Console, Exit, summary};
 
 /// The most findings that the table shows. `--json` lists them all.
 const FINDINGS_SHOWN: usize = 50;
@@ -14,16 +16,15 @@ const FINDINGS_SHOWN: usize = 50;
 const AFTER_HELP: &str = "\
 Compares every field with the cluster's log, then asks the admin API what the brokers serve.
 Exits 3 if anything differs, is missing or is unreadable. Extra topics on the cluster are fine.
+It converts for the cluster's own release, and takes every flag that `convert` has for reading.
 
 Example:
-  ledgerlift verify replay.avro --url http://broker:8080";
+  ledgerlift verify backup.bundle --url http://broker:8080";
 
-/// Check that a cluster holds, and serves, what a replay file says
+/// Check that a cluster holds, and serves, the policies of any input
 #[derive(clap::Args)]
-#[command(after_help = AFTER_HELP)]
+#[command(after_help = AFTER_HELP, mut_args = hide_rare_reading_flags)]
 pub struct Args {
-    #[command(flatten)]
-    subject: Subject,
     /// Ask the admin API about every topic, not only a sample
     #[arg(long)]
     all: bool,
@@ -31,37 +32,71 @@ pub struct Args {
     #[arg(long)]
     show_secrets: bool,
     #[command(flatten)]
-    reaching: Reaching,
+    subject: Subject,
 }
 
-/// A replay file, and the cluster that it is for.
+/// Some inputs, and the cluster that their policies are for.
 #[derive(clap::Args)]
 pub struct Subject {
-    /// A replay file, as `convert` writes it
+    #[command(flatten)]
+    paths: Paths,
+    /// The cluster's admin URL, as in http://a:8080 or http://a:8080,b:8080
+    #[arg(long, display_order = 0)]
+    url: String,
+    /// Only one kind of policy set
+    #[arg(long, value_parser = PossibleValuesParser::new(["local", "global"]).map(scope))]
+    scope: Option<Scope>,
+    #[command(flatten)]
+    rewriting: Rewriting,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+/// Keeps the help to one screen. `convert --help` lists the flags that this hides.
+pub fn hide_rare_reading_flags(flag: clap::Arg) -> clap::Arg {
+    let selects = flag.get_long().is_some_and(|name| name.ends_with("namespace") || name == "topic");
+    if flag.get_help_heading() == Some("Reading") && !selects { flag.hide(true) } else { flag }
+}
+
+fn scope(name: String) -> Scope {
+    if name == "global" { Scope::Global } else { Scope::Local }
+}
+
+/// A [`Subject`], in the shape of the jobs' options.
+pub struct SubjectOptions {
     pub file: PathBuf,
-    /// The cluster's admin URL, as in http://broker:8080
-    #[arg(long)]
     pub url: String,
-    /// Only this namespace of the file; repeatable
-    #[arg(long = "namespace", value_name = "T/N")]
-    pub namespaces: Vec<String>,
-    /// Only topics that match, by full or local name; repeatable
-    #[arg(long = "topic", value_name = "GLOB")]
-    pub topics: Vec<String>,
+    pub reading: Inputs,
+    pub destination: Destination,
+    pub scope: Option<Scope>,
+}
+
+impl Subject {
+    pub fn options(self) -> SubjectOptions {
+        let mut paths = self.paths.paths.into_iter();
+        SubjectOptions {
+            file: paths.next().unwrap_or_default(),
+            url: self.url,
+            reading: self.selection.inputs(paths.collect()),
+            destination: self.rewriting.destination(),
+            scope: self.scope,
+        }
+    }
 }
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<Exit, Error> {
-        let mut options = Options::new(self.subject.file, self.subject.url);
-        options.namespaces = self.subject.namespaces;
-        options.topics = self.subject.topics;
-        options.access = self.reaching.access();
+        let SubjectOptions { file, url, reading, destination, scope } = self.subject.options();
+        let mut options = Options::new(file, url);
+        options.access = reading.access.clone();
+        (options.reading, options.destination, options.scope) = (reading, destination, scope);
         options.all = self.all;
         options.show_secrets = self.show_secrets;
         let outcome = verify::run(&options, &console.progress)?;
         warn(console, &outcome);
         console.result(&outcome, |text| {
             render_counts(text, &outcome);
+            summary::changes(text, &outcome.losses);
             render(text, &outcome);
         })?;
         Ok(Exit::findings_if(!outcome.matches))
@@ -105,7 +140,11 @@ pub fn render(text: &mut Text, outcome: &Outcome) {
     }
 
     let sum = |count: fn(&Namespace) -> u64| outcome.namespaces.iter().map(count).sum::<u64>();
-    let (style, label) = if outcome.matches { (GOOD, "verified: ") } else { (BAD, "not verified: ") };
+    let (style, label) = match (outcome.matches, outcome.log_only) {
+        (true, false) => (GOOD, "verified: "),
+        (true, true) => (DOUBTFUL, "verified in the log only: "),
+        (false, _) => (BAD, "not verified: "),
+    };
     let totals = format!(
         "{} same ({} on topics that do not exist yet), {} differ, {} missing, {} extra, {} unreadable; the admin API answered for {}",
         sum(|found| found.same),
@@ -117,4 +156,28 @@ pub fn render(text: &mut Text, outcome: &Outcome) {
         sum(|found| found.asked),
     );
     text.labelled(style.bold(), label, totals);
+    if outcome.log_only && sum(|found| found.same) > 0 {
+        text.line("The admin API could be asked about none of the topics, so what the brokers apply was not checked.");
+    }
+    if !outcome.losses.is_empty() {
+        text.line("The cluster cannot hold the values that are listed as lost. --allow-loss accepts that.");
+    }
+    render_peers(text, outcome);
+}
+
+fn render_peers(text: &mut Text, outcome: &Outcome) {
+    for Namespace { namespace, peers, .. } in &outcome.namespaces {
+        for Peer { cluster, reached, not_reached, not_asked, .. } in peers {
+            let sets = count(reached + not_reached.len() as u64, "global policy set");
+            let (style, answer) = match not_asked {
+                Some(reason) => {
+                    (DOUBTFUL, format!("could not be asked about the global policies of {namespace}: {reason}"))
+                }
+                None => {
+                    (if not_reached.is_empty() { GOOD } else { BAD }, format!("has {reached} of {sets} of {namespace}"))
+                }
+            };
+            text.labelled(style.bold(), "peer: ", format_args!("{cluster} {answer}"));
+        }
+    }
 }

@@ -1,21 +1,57 @@
-//! A replay file, folded to the state that a cluster should have.
+//! Any inputs, folded and converted to the policies that one cluster should have.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::log::ClusterState;
-use crate::pipeline::{self, Folded, Validation};
+use super::sets::PolicySets;
+use super::updates::Update;
+use super::{TargetCluster, health};
+use crate::broker::Access;
+use crate::changelog::Verdict;
+use crate::pipeline::{self, Arrangement, Change, Conversion, Destination, Folded, Report, Validation, change};
+use crate::policy::convert::Target;
 use crate::policy::event::Event;
-use crate::policy::schema::Schemas;
-use crate::replay_file::Header;
+use crate::policy::release::Release;
+use crate::policy::schema::{SchemaId, Schemas};
+use crate::policy::scopes::Scope;
+use crate::replay_file::Mode;
 use crate::source::{self, Dataset, Needs};
-use crate::state::{self, Comparison};
 use crate::{Error, GapKind, Inputs, Progress};
 
-/// A replay file that has been opened.
-pub struct DesiredFile {
-    pub header: Header,
-    dataset: Dataset,
-    inputs: Inputs,
+/// Which policies a cluster should have, and how that cluster is reached.
+pub struct Request<'a> {
+    pub inputs: &'a Inputs,
+    /// Its release and schema are not used: those are the cluster's.
+    pub destination: &'a Destination,
+    pub scope: Option<Scope>,
+    pub url: &'a str,
+    pub access: &'a Access,
+    /// Whether a broker may be made to create a log, if nothing else shows which schema it writes.
+    pub may_create_log: bool,
+}
+
+/// The policies that a cluster should have, under its own schema.
+pub struct Desired {
+    /// By their names on that cluster.
+    pub namespaces: BTreeMap<String, DesiredNamespace>,
+    /// What was read.
+    pub report: Report,
+    /// What converting did. The losses among them have not been accepted yet.
+    pub changes: Vec<Change>,
+    /// Whether a replay file is among the inputs.
+    pub has_replay_file: bool,
+    /// Whether one of those is an undo file, which holds only the topics that a replay changed.
+    pub has_undo_file: bool,
+    /// Neither the table nor the cluster says which schema its brokers write.
+    pub is_schema_assumed: bool,
+    schemas: Schemas,
+    schema: Option<SchemaId>,
+}
+
+pub struct DesiredNamespace {
+    pub verdict: Verdict,
+    /// By topic and scope.
+    pub updates: Vec<Update>,
 }
 
 /// The policies that one namespace should have.
@@ -26,42 +62,147 @@ pub struct DesiredState<'a> {
     pub schemas: &'a Schemas,
 }
 
-fn invalid(path: &Path, problem: impl ToString) -> Error {
-    source::Error::Invalid { place: path.display().to_string(), problem: problem.to_string().into() }.into()
-}
-
-impl DesiredFile {
-    /// Fails unless all of the file is there.
-    pub fn open(path: &Path, namespaces: &[String], topics: &[String], progress: &dyn Progress) -> Result<Self, Error> {
-        let other = || invalid(path, "this is not a replay file. `ledgerlift convert` makes one of any input");
-        if path.is_dir() || source::as_url(path).is_some() {
-            return Err(Error::Usage(
-                "expected a replay file. `ledgerlift convert` makes one of a directory or a cluster".into(),
-            ));
-        }
-        let inputs = Inputs { namespaces: namespaces.into(), topics: topics.into(), ..Inputs::new([path]) };
-        let mut dataset = pipeline::load(&inputs, Needs::default(), progress)?;
-        Ok(DesiredFile { header: dataset.replay_headers.pop().ok_or_else(other)?, dataset, inputs })
-    }
-
-    pub fn fold(&self) -> Result<Vec<DesiredState<'_>>, Error> {
-        let namespaces = Folded::new(&self.dataset, &self.inputs, Validation::Live, &()).namespaces;
-        let mut gaps = namespaces.iter().flat_map(|namespace| &namespace.assessment.gaps);
-        if let Some(gap) = gaps.find(|gap| gap.kind == GapKind::Undecodable) {
-            return Err(invalid(&self.inputs.paths[0], gap));
-        }
-        let schemas = &self.dataset.schemas;
-        Ok(namespaces
-            .into_iter()
-            .map(|folded| DesiredState { name: &folded.source.name, events: folded.state.live, schemas })
-            .collect())
-    }
-}
-
 impl DesiredState<'_> {
-    /// With the file as the first side, and the cluster as the second.
-    pub fn compare<'c>(&'c self, present: &'c ClusterState<'c>) -> Result<Vec<Comparison<'c>>, Error> {
-        state::compare((&self.events, self.schemas), (&present.state.live, &present.cluster_log.dataset.schemas))
-            .map_err(|(event, error)| Error::event(event, error))
+    pub fn sets(&self) -> PolicySets<'_> {
+        PolicySets { events: &self.events, schemas: self.schemas }
+    }
+}
+
+/// `first` and the paths of `reading`, for a job on the cluster at `url`. The third parameter selects more namespaces
+/// and topics.
+pub fn inputs(
+    first: &Path,
+    reading: &Inputs,
+    [namespaces, topics]: [&[String]; 2],
+    access: &Access,
+    url: &str,
+) -> Inputs {
+    let mut inputs = Inputs { access: access.clone(), ..reading.clone() };
+    inputs.paths.insert(0, first.to_owned());
+    inputs.namespaces.extend_from_slice(namespaces);
+    inputs.topics.extend_from_slice(topics);
+    // The broker URL leads to the job's cluster, and not to another one among the inputs.
+    if first.as_os_str() != url {
+        inputs.access.broker_url = None;
+    }
+    inputs
+}
+
+/// Reads the inputs, connects to the cluster, and converts for the release and the schema that its brokers have.
+pub fn load(request: &Request<'_>, progress: &dyn Progress) -> Result<(TargetCluster, Desired), Error> {
+    let Request { inputs, destination, .. } = *request;
+    let mapping = destination.mapping()?;
+    let dataset = pipeline::load(inputs, Needs::default(), progress)?;
+    let folded = fold(&dataset, inputs, request.scope, progress)?;
+
+    let mut brokers = TargetCluster::connect(request.url, request.access, likely_target(&folded).as_ref())?;
+    let names: Vec<_> =
+        folded.namespaces.iter().map(|found| mapping.namespace(&found.source.name).to_owned()).collect();
+    let is_schema_assumed = !learn_schema(&mut brokers, &names, request.may_create_log)?;
+    let desired = Desired::convert(&folded, &destination.restoring_to(brokers.target.clone())?)?;
+    Ok((brokers, Desired { is_schema_assumed, ..desired }))
+}
+
+/// The inputs' final state in the selected scope. A replay file must be whole.
+pub fn fold<'a>(
+    dataset: &'a Dataset,
+    inputs: &'a Inputs,
+    scope: Option<Scope>,
+    progress: &dyn Progress,
+) -> Result<Folded<'a>, Error> {
+    let mut folded = Folded::new(dataset, inputs, Validation::Live, progress);
+    if inputs.require_complete {
+        folded.require_usable()?;
+    }
+    for namespace in &mut folded.namespaces {
+        if let source::Body::Records(_) = namespace.source.body
+            && let Some(gap) = namespace.assessment.gaps.iter().find(|gap| gap.kind == GapKind::Undecodable)
+        {
+            let (place, problem) = (namespace.source.source.clone(), gap.to_string().into());
+            return Err(source::Error::Invalid { place, problem }.into());
+        }
+        namespace.state.live.retain(|event| scope.is_none_or(|scope| scope.includes(event)));
+    }
+    Ok(folded)
+}
+
+/// What to write to a cluster that has stored no schema yet: a vendor's that the inputs have, or the table's newest.
+fn likely_target(folded: &Folded<'_>) -> Option<Target> {
+    let newest = Target::built_in(Release::all().max()?)?;
+    let writers = folded.namespaces.iter().flat_map(|found| &found.writers).map(|id| &folded.dataset.schemas[*id]);
+    let vendors = writers.filter(|schema| schema.row().is_none()).max_by_key(|schema| schema.root.paths().len());
+    Some(Target { schema: vendors.cloned().unwrap_or(newest.schema), release: newest.release })
+}
+
+/// Says whether the brokers' schema is known now, from the table or from what they have stored.
+fn learn_schema(brokers: &mut TargetCluster, namespaces: &[String], may_create_log: bool) -> Result<bool, Error> {
+    let Target { release, schema } = brokers.target.clone();
+    if brokers.adopt_stored_schema(namespaces)? || (release.row().is_some() && schema.row().is_some()) {
+        return Ok(true);
+    }
+    for namespace in namespaces.iter().filter(|_| may_create_log && brokers.has_policies_enabled() != Some(false)) {
+        // The preflight reports a namespace that cannot be loaded.
+        if health::settings(brokers, namespace)?.is_some() && brokers.cluster.load(namespace).is_ok() {
+            return Ok(brokers.adopt_stored_schema(std::slice::from_ref(namespace))?);
+        }
+    }
+    let nearest = Release::all().filter(|known| *known <= release).max().and_then(Target::built_in);
+    if let Some(nearest) = nearest.filter(|_| schema.row().is_some()) {
+        brokers.target.schema = nearest.schema;
+    }
+    Ok(false)
+}
+
+impl Desired {
+    pub fn convert(folded: &Folded<'_>, conversion: &Conversion) -> Result<Self, Error> {
+        let arrangement = Arrangement::new(folded, Some(conversion), Mode::State)?;
+        let empty = |(name, verdict)| (name, DesiredNamespace { verdict, updates: Vec::new() });
+        let mut namespaces: BTreeMap<_, _> = arrangement.verdicts().into_iter().map(empty).collect();
+        let converter = conversion.converter(&folded.dataset.schemas, Mode::State);
+        let mut worker = converter.worker();
+        for task in arrangement.tasks() {
+            let Some(namespace) = namespaces.get_mut(task.namespace()) else { continue };
+            arrangement.for_each_event(&task, |event| {
+                let mut payload = Vec::new();
+                worker.convert(event, task.moved_to(), &mut payload).map_err(|error| Error::event(event, error))?;
+                let topic = event.topic_name().into_owned();
+                namespace.updates.push(Update { topic, global: event.global, payload, origin: event.origin });
+                Ok(())
+            })?;
+        }
+        namespaces.values_mut().for_each(|namespace| namespace.updates.sort_by(|a, b| a.subject().cmp(&b.subject())));
+
+        let (headers, schemas) = (&folded.dataset.replay_headers, Schemas::default());
+        Ok(Desired {
+            namespaces,
+            report: Report::of(folded),
+            changes: change::list(worker.finish().merge(arrangement.lost_scopes().clone())),
+            has_replay_file: !headers.is_empty(),
+            has_undo_file: headers
+                .iter()
+                .filter_map(|header| header.saved_from.as_ref())
+                .any(|saved| saved.replay.is_some()),
+            is_schema_assumed: false,
+            schema: schemas.add(conversion.target.schema.clone()).ok(),
+            schemas,
+        })
+    }
+
+    /// By name.
+    pub fn states(&self) -> Vec<DesiredState<'_>> {
+        let mut states = Vec::new();
+        for (name, namespace) in &self.namespaces {
+            let events = namespace.updates.iter().map(|update| update.as_event(self.schema)).collect();
+            states.push(DesiredState { name, events, schemas: &self.schemas });
+        }
+        states
+    }
+
+    /// Adds sets for topics and scopes that the inputs lack.
+    pub fn add(&mut self, namespace: &str, updates: &[Update]) {
+        if let Some(namespace) = self.namespaces.get_mut(namespace) {
+            namespace.updates.extend_from_slice(updates);
+            namespace.updates.sort_by(|a, b| a.subject().cmp(&b.subject()));
+        }
     }
 }

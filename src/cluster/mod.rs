@@ -3,16 +3,19 @@
 //! `replay/`, `repair/` and `verification` hold the steps of those jobs, and the other files what they have in common.
 
 pub mod desired;
+pub mod guards;
 pub mod health;
 pub mod log;
+pub mod peers;
 mod problem;
 pub mod publish;
 pub mod repair;
 pub mod replay;
 pub mod served;
+pub mod sets;
 mod target;
 pub mod updates;
 pub mod verification;
 
-pub use problem::{Problem, examples};
+pub use problem::{Objections, Problem, examples};
 pub use target::TargetCluster;

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::broker;
+use crate::pipeline::Change;
 
 /// A reason not to go ahead. A job lists all that it finds before it changes anything.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -35,6 +36,37 @@ impl Problem {
             other => Err(other),
         }
     }
+}
+
+/// What speaks against a change. A problem stops it, and a warning does not.
+#[derive(Debug, Default)]
+pub struct Objections {
+    pub problems: Vec<Problem>,
+    pub warnings: Vec<String>,
+}
+
+impl Objections {
+    /// A problem of the whole cluster can be found in each namespace, and is listed once.
+    pub fn extend(&mut self, other: Objections) {
+        self.warnings.extend(other.warnings);
+        for problem in other.problems {
+            if !self.problems.contains(&problem) {
+                self.problems.push(problem);
+            }
+        }
+    }
+}
+
+/// The losses among a conversion's changes, in words. `None` if there is none.
+pub fn lost_fields(changes: &[Change]) -> Option<String> {
+    let describe = |change: &Change| match change {
+        Change::Loss { field, topics, .. } => {
+            Some(format!("{field} (set on {})", examples(topics).unwrap_or_default()))
+        }
+        _ => None,
+    };
+    let lost: Vec<_> = changes.iter().filter_map(describe).collect();
+    (!lost.is_empty()).then(|| lost.join("; "))
 }
 
 /// The first few names and how many more there are, or `None` if there is none.

@@ -2,16 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use serde_json::Value;
 
-use super::{Problem, examples};
+use super::{Problem, examples, peers};
 use crate::Error;
 use crate::broker::{self, Access, Cluster, if_told};
 use crate::policy::convert::Target;
 use crate::policy::release::Release;
 use crate::policy::schema::Schema;
 use crate::policy::vendor;
+use crate::pulsar::names::LogName;
+use crate::replay_file::SavedFrom;
 use crate::shell;
 
 /// The name of a subscription that is never consumed. It keeps a log's data ledgers from being trimmed, so that the
@@ -29,6 +32,9 @@ pub struct TargetCluster {
     configuration: BTreeMap<String, Value>,
     /// The flags that reached this cluster, quoted for a shell.
     access_flags: Vec<String>,
+    bookies: OnceLock<Result<Option<usize>, broker::Error>>,
+    /// By name. A peer that did not answer is not waited for again.
+    peers: Mutex<BTreeMap<String, Result<Cluster, broker::Error>>>,
 }
 
 impl TargetCluster {
@@ -43,7 +49,15 @@ impl TargetCluster {
         let target = target.ok_or_else(|| Error::UnknownBroker { version: cluster.version().to_owned() })?;
         let configuration = if_told(cluster.configuration())?.unwrap_or_default();
         let access_flags = access.flags();
-        Ok(TargetCluster { cluster, target, name: None, configuration, access_flags })
+        Ok(TargetCluster {
+            cluster,
+            target,
+            name: None,
+            configuration,
+            access_flags,
+            bookies: OnceLock::new(),
+            peers: Mutex::default(),
+        })
     }
 
     /// Takes the schema that the brokers have stored in these namespaces, where that is not the table's. Says whether
@@ -88,6 +102,49 @@ impl TargetCluster {
     /// Whether the brokers' settings turn topic policies on. `None` if the role may not see them.
     pub fn has_policies_enabled(&self) -> Option<bool> {
         Some(self.setting("systemTopicEnabled")? && self.setting("topicLevelPoliciesEnabled")?)
+    }
+
+    /// `None` if the role may not ask, or the release does not tell.
+    pub fn bookie_count(&self) -> Result<Option<usize>, broker::Error> {
+        self.bookies.get_or_init(|| if_told(self.cluster.bookie_count())).clone()
+    }
+
+    /// This cluster and this moment, for the header of a file that saves its policies.
+    pub fn saved_from(&self) -> SavedFrom {
+        let time = Some(jiff::Timestamp::now().as_millisecond());
+        SavedFrom { url: self.cluster.url(), cluster: self.known_name(), time, ..SavedFrom::default() }
+    }
+
+    /// When an existing log was created. Every broker of a cluster gives the same answer, and no other cluster does,
+    /// even under the same name and address.
+    pub fn log_creation_time(&self, log: Option<&LogName>) -> Result<Option<i64>, broker::Error> {
+        log.map_or(Ok(None), |log| Ok(if_told(self.cluster.creation_time(log))?.flatten()))
+    }
+
+    /// Why this cluster does not serve a namespace that has these `settings`, or none at all.
+    pub fn namespace_problem(&self, name: &str, settings: Option<&Value>) -> Option<Problem> {
+        let Some(settings) = settings.filter(|settings| settings["deleted"] != true) else {
+            let create = shell::command(["pulsar-admin", "namespaces", "create", name]);
+            let (state, remedy) = match settings {
+                None => ("does not exist", format!("create it, and its tenant if need be: {create}")),
+                Some(_) => ("is half deleted", format!("finish deleting it, and then create it: {create}")),
+            };
+            return Some(Problem::new("no-namespace", format!("the namespace {name} {state}"), remedy));
+        };
+        // As `PulsarWebResource.checkLocalOrGetPeerReplicationCluster` has it, which then redirects to a peer or fails.
+        let own = self.known_name().filter(|_| !settings.is_null())?;
+        let owners = ["replication_clusters", "allowed_clusters"].map(|list| peers::listed(settings, list)).concat();
+        (!owners.contains(&own.as_str())).then(|| {
+            let owners = examples(owners).unwrap_or("no cluster".into());
+            let problem = format!("the namespace {name} belongs to {owners}, and not to this cluster, {own}");
+            Problem::new("other-cluster", problem, "give the URL of a cluster that it belongs to, or leave it out")
+        })
+    }
+
+    /// A cluster that this one replicates to.
+    pub fn peer(&self, name: &str) -> Result<Cluster, broker::Error> {
+        let mut peers = self.peers.lock().unwrap_or_else(PoisonError::into_inner);
+        peers.entry(name.to_owned()).or_insert_with(|| self.cluster.peer(name)).clone()
     }
 
     /// Asks every broker for its release. Gives a problem if they differ, and a warning that names those that did not say.

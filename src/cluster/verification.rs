@@ -1,12 +1,16 @@
 //! Compares the desired state with what a cluster's logs hold and what its brokers serve.
 
 use serde::Serialize;
+use serde_json::Value;
 
 use super::desired::DesiredState;
 use super::log::{ClusterLog, ClusterState};
+use super::peers::{self, Peer};
 use super::served::{self, Answers, Questioning};
-use super::{TargetCluster, health};
+use super::sets::PolicySets;
+use super::{Problem, TargetCluster, examples, health};
 use crate::Error;
+use crate::pipeline::Change;
 use crate::policy::meaning::FieldDifference;
 use crate::progress::{Progress, Unit};
 use crate::state::{Comparison, Relation};
@@ -15,8 +19,12 @@ use crate::state::{Comparison, Relation};
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// Whether nothing differs, is missing or is unreadable.
+    /// Whether nothing differs, is missing or is unreadable, and no peer is known to lack a global set.
     pub matches: bool,
+    /// The admin API could be asked about none of the topics, so nothing is known of what the brokers serve.
+    pub log_only: bool,
+    /// The values of the inputs that the cluster's release cannot hold. They were not compared.
+    pub losses: Vec<Change>,
     /// By name.
     pub namespaces: Vec<Namespace>,
 }
@@ -27,11 +35,11 @@ pub struct Outcome {
 pub struct Namespace {
     /// As `tenant/namespace`.
     pub namespace: String,
-    /// As in the file.
+    /// As in the inputs.
     pub same: u64,
     /// Otherwise in the log, or as served.
     pub differs: u64,
-    /// In the file alone.
+    /// In the inputs alone.
     pub missing: u64,
     /// On the cluster alone.
     pub extra: u64,
@@ -45,9 +53,11 @@ pub struct Namespace {
     pub problems: Vec<String>,
     /// Each policy set that differs, is missing or is extra.
     pub findings: Vec<Finding>,
+    /// The clusters that it replicates to, if it has global policy sets.
+    pub peers: Vec<Peer>,
 }
 
-/// A policy set that is not as in the file.
+/// A policy set that is not as in the inputs.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Finding {
@@ -61,7 +71,7 @@ pub struct Finding {
     pub fields: Vec<FieldDifference>,
 }
 
-/// The ways in which a policy set is not as in the file.
+/// The ways in which a policy set is not as in the inputs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -72,7 +82,7 @@ pub enum Status {
     NotServed,
     /// The log has nothing for it.
     Missing,
-    /// The file has nothing for it.
+    /// The inputs have nothing for it.
     Extra,
 }
 
@@ -95,7 +105,8 @@ pub fn compare(
     let matches = namespaces
         .iter()
         .all(|found| found.differs + found.missing + found.unreadable == 0 && found.problems.is_empty());
-    Ok(Outcome { matches, namespaces })
+    let log_only = namespaces.iter().all(|found| found.asked == 0);
+    Ok(Outcome { matches, log_only, losses: Vec::new(), namespaces })
 }
 
 fn compare_namespace(
@@ -105,6 +116,12 @@ fn compare_namespace(
 ) -> Result<Namespace, Error> {
     let mut found = Namespace { namespace: desired.name.to_owned(), ..Namespace::default() };
     let count = desired.events.len() as u64;
+    let settings = health::settings(brokers, desired.name)?;
+    if let Some(Problem { problem, remedy, .. }) = brokers.namespace_problem(desired.name, settings.as_ref()) {
+        let problems = Vec::from_iter((count > 0).then(|| format!("{problem}: {remedy}")));
+        return Ok(Namespace { missing: count, problems, ..found });
+    }
+    let settings = settings.unwrap_or_default();
     let cluster_log = match ClusterLog::read(&brokers.cluster, desired.name) {
         Err(error) if error.has_status(404) => {
             let problems =
@@ -117,14 +134,17 @@ fn compare_namespace(
         read => read?,
     };
     let present = cluster_log.fold();
-    let comparisons = desired.compare(&present)?;
+    let comparisons = desired.sets().compare(PolicySets::of_log(&present))?;
     let repair = brokers.repair_command(&[], desired.name);
-    let answers = ask_brokers(brokers, &present, questioning, &repair)?;
+    let answers = ask_brokers(brokers, &present, &settings, questioning, &repair)?;
     found.asked = answers.asked;
     found.problems.extend(answers.outage.clone());
     if !answers.differing.is_empty() {
         found.problems.push(format!("the brokers serve other values than their log has. Run: {repair}"));
     }
+    let stored = comparisons.iter().filter(|pair| pair.global && pair.relation == Relation::Same);
+    let global: Vec<_> = stored.filter_map(|pair| pair.a.copied()).collect();
+    found.ask_peers(brokers, &settings, PolicySets { events: &global, schemas: desired.schemas }, questioning)?;
     for comparison in comparisons {
         found.count(comparison, &answers, !present.assessment.gaps.is_empty());
     }
@@ -135,15 +155,19 @@ fn compare_namespace(
 fn ask_brokers<'a>(
     brokers: &TargetCluster,
     present: &ClusterState<'a>,
+    settings: &Value,
     questioning: Questioning,
     repair: &str,
 ) -> Result<Answers<'a>, Error> {
     let outage = |reason: String| Answers { outage: Some(reason), ..Answers::default() };
+    if brokers.has_policies_enabled() == Some(false) {
+        let Problem { problem, remedy, .. } = Problem::policies_disabled();
+        return Ok(outage(format!("{problem}: {remedy}")));
+    }
     if let Some(gap) = present.assessment.gaps.first() {
         return Ok(outage(format!("{gap}. Then run, with those files as inputs: {repair}")));
     }
-    let settings = health::settings(brokers, &present.cluster_log.name)?;
-    if let Some(ailment) = health::of_log(brokers, present, &settings.unwrap_or_default()).first() {
+    if let Some(ailment) = health::of_log(brokers, present, settings).first() {
         return Ok(outage(format!("{}. Run: {repair}", ailment.detail)));
     }
     match served::check(brokers, present, questioning) {
@@ -154,15 +178,38 @@ fn ask_brokers<'a>(
 }
 
 impl Namespace {
+    /// `global` are the desired global sets that this cluster's own log has.
+    fn ask_peers(
+        &mut self,
+        brokers: &TargetCluster,
+        settings: &Value,
+        global: PolicySets<'_>,
+        questioning: Questioning,
+    ) -> Result<(), Error> {
+        if global.events.is_empty() {
+            return Ok(());
+        }
+        for name in peers::names(brokers, settings)? {
+            let peer = peers::await_sets(brokers, &name, &self.namespace, global, questioning.wait)?;
+            self.problems.extend(examples(&peer.not_reached).map(|topics| {
+                format!(
+                    "the global policies of {topics} have not reached {name}. See the replication of __change_events"
+                )
+            }));
+            self.peers.push(peer);
+        }
+        Ok(())
+    }
+
     fn count(&mut self, comparison: Comparison<'_>, answers: &Answers<'_>, has_gaps: bool) {
-        let Comparison { topic, global, a: in_file, relation, .. } = comparison;
+        let Comparison { topic, global, a: desired, relation, .. } = comparison;
         let (count, status, fields) = match (relation, answers.differing.get(&(topic, global))) {
             (Relation::Differs(fields), _) => (&mut self.differs, Status::Differs, fields),
             (_, Some(fields)) => (&mut self.differs, Status::NotServed, fields.clone()),
             (Relation::OnlyInB, _) => (&mut self.extra, Status::Extra, Vec::new()),
             (Relation::OnlyInA, _) if has_gaps => return self.unreadable += 1,
             (Relation::OnlyInA, _) => (&mut self.missing, Status::Missing, Vec::new()),
-            (Relation::Same, _) if in_file.is_none() => return,
+            (Relation::Same, _) if desired.is_none() => return,
             (Relation::Same, _) if answers.outage.is_some() => return self.unreadable += 1,
             (Relation::Same, _) => {
                 self.not_created += u64::from(answers.not_created.contains(topic));

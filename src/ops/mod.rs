@@ -14,3 +14,4 @@ pub mod verify;
 
 pub use crate::cluster::Problem;
 pub use crate::pipeline::{Change, Confidence, Destination, NamespaceReport, Recovered, Report};
+pub use crate::policy::scopes::Scope;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use crate::cluster::guards::Accepted;
 pub use crate::cluster::health::{Ailment, AilmentKind};
 use crate::cluster::repair::diagnosis::{self, Allowances, Diagnosis};
 use crate::cluster::repair::{cure, settings::SettingsBackup};
@@ -32,6 +33,10 @@ pub struct Options {
     pub allow_unproven: bool,
     /// Drop values that the brokers' release cannot hold.
     pub allow_loss: bool,
+    /// Bring back values that the admin API would refuse.
+    pub allow_invalid: bool,
+    /// Publish global policies although a cluster that they reach cannot be asked what they would do there.
+    pub allow_unchecked_peers: bool,
 }
 
 impl Options {
@@ -144,7 +149,8 @@ fn diagnose(
 
     let files = Folded::new(&files, &options.inputs, Validation::Live, progress);
     progress.begin("examining namespaces", names.len() as u64, Unit::Items);
-    let allowances = Allowances { unproven: options.allow_unproven, loss: options.allow_loss };
+    let risks = Accepted { invalid: options.allow_invalid, unchecked_peers: options.allow_unchecked_peers };
+    let allowances = Allowances { unproven: options.allow_unproven, loss: options.allow_loss, risks };
     let diagnoses = brokers.cluster.for_each(names, |name| {
         let diagnosis = diagnosis::diagnose(brokers, name, &files, allowances);
         progress.advance(1);
@@ -152,6 +158,7 @@ fn diagnose(
     })?;
     for diagnosis in &diagnoses {
         outcome.problems.extend(diagnosis.problems.iter().cloned());
+        outcome.warnings.extend(diagnosis.warnings.iter().cloned());
         outcome.namespaces.push(Namespace {
             namespace: diagnosis.name.clone(),
             topics: diagnosis.updates.len() as u64,

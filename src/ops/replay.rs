@@ -1,55 +1,88 @@
-//! Publishes a replay file to a cluster: preflight, plan, undo file, events, verification.
+//! Publishes the policies of any inputs to a cluster: preflight, plan, undo file, events, verification.
 
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::verify;
-use crate::Error;
 use crate::broker::Access;
-pub use crate::cluster::replay::plan::Namespace;
-use crate::cluster::replay::preflight::{self, Ready};
-use crate::cluster::replay::{plan, undo};
+use crate::cluster::desired::{self, Desired};
+use crate::cluster::guards::Accepted;
+use crate::cluster::replay::plan::Choices;
+pub use crate::cluster::replay::plan::{Namespace, PlannedAction, PlannedChange};
+use crate::cluster::replay::preflight::{self, Checked};
+use crate::cluster::replay::undo::{self, UndoFile};
+use crate::cluster::replay::writing;
 use crate::cluster::served::Questioning;
-use crate::cluster::{Problem, TargetCluster, desired, verification};
+use crate::cluster::{Problem, TargetCluster, verification};
+use crate::pipeline::{Change, Destination, Report, Selection};
+use crate::policy::event::Event;
+use crate::policy::scopes::Scope;
 use crate::progress::Progress;
+use crate::replay_file::SavedFrom;
+use crate::source::Dataset;
+use crate::{Error, Inputs};
 
 /// Events that a small broker stores and applies in a second. `docs/clusters.md` has the measurements.
 const TYPICAL_RATE: u64 = 500;
+/// For inputs that no file can lie beside: a cluster, standard input, or a bookie's directory.
+const DEFAULT_UNDO_FILE: &str = "ledgerlift-replay.undo.avro";
 
 /// What to replay, and where.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// A replay file.
+    /// A replay file, or any other input.
     pub file: PathBuf,
+    /// Further inputs, and how to read them all. Its `access` is not used.
+    pub reading: Inputs,
+    /// Fills, mappings, and whether a loss is accepted. The release and the schema are always the cluster's own.
+    pub destination: Destination,
     /// The cluster's admin URL.
     pub url: String,
-    /// How to log in.
+    /// How to log in, there and to a cluster among the inputs.
     pub access: Access,
-    /// Only these namespaces of the file. All if empty.
+    /// Only these namespaces of the inputs. All if empty.
     pub namespaces: Vec<String>,
     /// Only the topics that match one of these globs. All if empty.
     pub topics: Vec<String>,
-    /// Without this, no policy is changed.
+    /// Only the local or only the global policy sets.
+    pub scope: Option<Scope>,
+    /// Also clear the selected policy sets that only the cluster has, in the namespaces of the inputs.
+    pub prune: bool,
+    /// List each topic and field that changes.
+    pub show_changes: bool,
+    /// Leave credentials in the reported values.
+    pub show_secrets: bool,
+    /// Without this, nothing is stored.
     pub execute: bool,
-    /// Where the cluster's present state is saved. By default `NAME.undo.avro` beside the file.
+    /// Where the policies that change are saved first. By default `NAME.undo.avro` beside `file`, or
+    /// `ledgerlift-replay.undo.avro` if that is not a regular file.
     pub undo_file: Option<PathBuf>,
     /// The most events to publish in a second.
     pub rate: Option<NonZeroU32>,
     /// The cluster's name, for a role that may not ask for it.
     pub cluster_name: Option<String>,
-    /// Accept a file whose inputs were not proven whole.
+    /// Accept inputs that are not proven whole.
     pub allow_unproven: bool,
-    /// Accept a file that was salvaged from incomplete inputs, or is unproven.
+    /// Accept inputs that are incomplete or unproven.
     pub allow_incomplete: bool,
+    /// Accept values that the admin API would refuse.
+    pub allow_invalid: bool,
+    /// Change global policies although a cluster that they reach cannot be asked what they would do there.
+    pub allow_unchecked_peers: bool,
 }
 
 impl Options {
     /// A dry run of all of `file` against the cluster at `url`.
     pub fn new(file: impl Into<PathBuf>, url: impl Into<String>) -> Self {
         Options { file: file.into(), url: url.into(), ..Options::default() }
+    }
+
+    fn undo_path(&self) -> PathBuf {
+        let beside = self.file.is_file().then(|| self.file.with_extension("undo.avro"));
+        self.undo_file.clone().or(beside).unwrap_or_else(|| DEFAULT_UNDO_FILE.into())
     }
 }
 
@@ -61,75 +94,137 @@ pub struct Outcome {
     pub release: String,
     /// Whether the plan was carried out.
     pub executed: bool,
-    /// What preflight found. With any, nothing was changed.
+    /// What preflight found. With any, no policy was changed.
     pub problems: Vec<Problem>,
     /// Worth knowing, but no reason to stop.
     pub warnings: Vec<String>,
-    /// The plan, for each namespace that passed preflight.
+    /// What was read.
+    pub inputs: Option<Report>,
+    /// Each rename, fill and loss of converting that for the cluster.
+    pub conversion: Vec<Change>,
+    /// The plan, for each namespace whose log could be read.
     pub namespaces: Vec<Namespace>,
     /// Roughly how long it takes until the brokers serve the events.
     pub estimated_seconds: u64,
     /// Replaying this file gives the cluster its earlier policies back.
     #[serde(serialize_with = "lossy_path")]
     pub undo_file: PathBuf,
-    /// Whether an earlier run had already saved it.
+    /// Whether an earlier run of the same replay had already saved it.
     pub undo_file_kept: bool,
-    /// How the cluster compared with the file afterwards.
+    /// The name under which another run's undo file is kept, if one had to make way.
+    pub older_undo_file: Option<String>,
+    /// The command that replays the undo file, for a shell.
+    pub undo_command: String,
+    /// How the cluster compared with the inputs afterwards.
     pub verification: Option<verify::Outcome>,
 }
 
 /// Checks and plans, and with `execute` saves an undo file, publishes what differs, and verifies. After any
 /// interruption, the same options finish the job.
 pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error> {
-    let file = desired::DesiredFile::open(&options.file, &options.namespaces, &options.topics, progress)?;
-    let desired = file.fold()?;
-    let mut brokers = TargetCluster::connect(&options.url, &options.access, Some(&file.header.target))?;
-    let mut outcome = Outcome {
-        release: brokers.cluster.version().to_owned(),
-        undo_file: options.undo_file.clone().unwrap_or_else(|| options.file.with_extension("undo.avro")),
-        warnings: Vec::from_iter(brokers.loss_warning()),
-        ..Outcome::default()
-    };
-    let request = preflight::Request {
-        file: &options.file,
-        cluster_name: options.cluster_name.as_deref(),
-        allow_unproven: options.allow_unproven,
-        allow_incomplete: options.allow_incomplete,
-    };
-    let (ready, objections) = preflight::run(&request, &file.header, &desired, &mut brokers, progress)?;
-    outcome.problems.extend(objections.problems);
-    outcome.warnings.extend(objections.warnings);
-
-    let mut plans = Vec::new();
-    for Ready { desired, cluster_log, logs } in &ready {
-        let (plan, counts) = plan::for_namespace(&brokers, desired, cluster_log.fold(), logs, &mut outcome.problems)?;
-        plans.push(plan);
-        outcome.namespaces.push(counts);
+    let Options { url, access, destination, scope, .. } = options;
+    let inputs = desired::inputs(&options.file, &options.reading, [&options.namespaces, &options.topics], access, url);
+    if options.prune && !inputs.topics.is_empty() && !destination.namespace_map.is_empty() {
+        let why = "--topic would select by the old names, and prune by the new ones";
+        return Err(Error::Usage(format!("--prune, --topic and --map-namespace do not go together: {why}")));
     }
-    let events: usize = plans.iter().map(|plan| plan.updates.len()).sum();
-    let rate = options.rate.map_or(TYPICAL_RATE, |rate| TYPICAL_RATE.min(rate.get().into()));
-    outcome.estimated_seconds = (events as u64).div_ceil(rate);
-    match undo::is_saved(&brokers, &outcome.undo_file, &options.file, &plans) {
-        Ok(saved) => outcome.undo_file_kept = saved,
-        Err(problem) => outcome.problems.push(problem),
+    let request =
+        desired::Request { inputs: &inputs, destination, scope: *scope, url, access, may_create_log: options.execute };
+    let (mut brokers, mut desired) = desired::load(&request, progress)?;
+    let mut checked = check(options, &inputs, &desired, &mut brokers, progress)?;
+    if options.execute && checked.objections.problems.is_empty() {
+        checked.objections.problems = writing::open_logs(&brokers, &mut checked)?;
+    }
+
+    let (path, mut outcome) = (options.undo_path(), planned(options, &brokers, &desired, &checked));
+    let pruned = options.prune.then_some((scope, &inputs.topics));
+    let now = SavedFrom {
+        replay: Some(undo::fingerprint(&desired, &format!("{pruned:?}"))),
+        log_created: brokers.log_creation_time(checked.logs.values().flatten().next())?,
+        ..brokers.saved_from()
+    };
+    let undo = match UndoFile::examine(&path, &inputs.paths, brokers.encoder(), &now, &checked.plans) {
+        Ok(undo) => undo,
+        Err(problem) => {
+            outcome.problems.push(problem);
+            return Ok(outcome);
+        }
+    };
+    outcome.undo_file_kept = undo.is_kept();
+    outcome.older_undo_file = undo.older.as_ref().map(|older| older.display().to_string());
+    if let Some(older) = outcome.older_undo_file.as_ref().filter(|_| undo.displaces_unfinished) {
+        let path = path.display();
+        outcome.warnings.push(format!("another replay was not finished. Its undo file, {path}, is kept as {older}"));
     }
     if !options.execute || !outcome.problems.is_empty() {
         return Ok(outcome);
     }
 
-    if !outcome.undo_file_kept {
-        undo::save(&brokers, &outcome.undo_file, &plans)?;
+    undo.begin(brokers.encoder(), &now)?;
+    let unfinished = |source: Error| Error::Unfinished { source: source.into(), saved: path.clone() };
+    writing::publish(&brokers, &checked, options.rate, progress).and_then(|()| undo.finish()).map_err(unfinished)?;
+    for (plan, counts) in checked.plans.iter().zip(&mut outcome.namespaces) {
+        counts.published = plan.updates.len() as u64;
+        desired.add(&counts.namespace, &plan.pruning);
     }
-    let unfinished = |source: Error| Error::Unfinished { source: source.into(), saved: outcome.undo_file.clone() };
-    plan::publish(&brokers, &plans, options.rate, progress).map_err(unfinished)?;
-    let questioning =
-        Questioning { all: false, wait: brokers.cluster.retry_policy().timeout, may_nudge: true }.after(events);
-    let verification = verification::compare(&brokers, &desired, questioning, false, progress).map_err(unfinished)?;
-    outcome.namespaces.iter_mut().for_each(|counts| counts.published = counts.create + counts.overwrite);
-    Ok(Outcome { executed: true, verification: Some(verification), ..outcome })
+    let wait = brokers.cluster.retry_policy().timeout;
+    let questioning = Questioning { all: false, wait, may_nudge: true }.after(checked.events());
+    let verification = verification::compare(&brokers, &desired.states(), questioning, options.show_secrets, progress);
+    Ok(Outcome { executed: true, verification: Some(verification.map_err(unfinished)?), ..outcome })
+}
+
+fn check(
+    options: &Options,
+    inputs: &Inputs,
+    desired: &Desired,
+    brokers: &mut TargetCluster,
+    progress: &dyn Progress,
+) -> Result<Checked, Error> {
+    let (nothing, by_name) = (Dataset::default(), Inputs { topics: inputs.topics.clone(), ..Inputs::default() });
+    let selection = Selection::new(&nothing, &by_name);
+    let is_selected =
+        |event: &Event<'_>| options.scope.is_none_or(|scope| scope.includes(event)) && selection.includes(event);
+    let request = preflight::Request {
+        cluster_name: options.cluster_name.as_deref(),
+        choices: Choices {
+            prune: options.prune.then_some(&is_selected),
+            list_changes: options.show_changes,
+            show_secrets: options.show_secrets,
+        },
+        accepted: Accepted { invalid: options.allow_invalid, unchecked_peers: options.allow_unchecked_peers },
+        allow_unproven: options.allow_unproven,
+        allow_incomplete: options.allow_incomplete || inputs.salvage,
+        allow_loss: options.destination.allow_loss,
+    };
+    preflight::run(&request, desired, brokers, progress)
+}
+
+fn planned(options: &Options, brokers: &TargetCluster, desired: &Desired, checked: &Checked) -> Outcome {
+    let rate = options.rate.map_or(TYPICAL_RATE, |rate| TYPICAL_RATE.min(rate.get().into()));
+    Outcome {
+        release: brokers.cluster.version().to_owned(),
+        problems: checked.objections.problems.clone(),
+        warnings: checked.objections.warnings.clone(),
+        inputs: Some(desired.report.clone()),
+        conversion: desired.changes.clone(),
+        namespaces: checked.plans.iter().map(|plan| plan.summary.clone()).collect(),
+        estimated_seconds: (checked.events() as u64).div_ceil(rate),
+        undo_command: undo_command(options, brokers, &options.undo_path()),
+        undo_file: options.undo_path(),
+        ..Outcome::default()
+    }
+}
+
+/// Repeats the flags without which the way back would be refused for the same reasons.
+fn undo_command(options: &Options, brokers: &TargetCluster, path: &Path) -> String {
+    let mut flags: Vec<_> = options.cluster_name.iter().flat_map(|name| ["--cluster-name", name]).collect();
+    flags.extend(options.allow_invalid.then_some("--allow-invalid"));
+    flags.extend(options.allow_unchecked_peers.then_some("--allow-unchecked-peers"));
+    flags.push("--execute");
+    brokers.command("replay", &[&path.to_string_lossy()], &flags)
 }
 
 /// JSON has no way to hold a path that is not UTF-8.
-fn lossy_path<S: serde::Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {
+fn lossy_path<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&path.display())
 }

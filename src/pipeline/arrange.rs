@@ -135,9 +135,16 @@ impl<'a> Arrangement<'a> {
     fn one_scope_per_topic(&mut self, events: &[Event<'a>], conversion: &Conversion) -> Result<Vec<Event<'a>>, Error> {
         let is_empty =
             |event: &Event<'_>| self.folded.policies(event).map(|policies| CanonicalPolicies::of(policies).is_empty());
+        let schemas = &self.folded.dataset.schemas;
+        let has_target_schema =
+            |event: &Event<'_>| event.schema.is_some_and(|id| schemas[id].root == conversion.target.schema.root);
         let mut kept = Vec::new();
         for sets in events.chunk_by(|a, b| a.topic == b.topic) {
             let (local, global) = (sets.iter().find(|event| !event.global), sets.iter().find(|event| event.global));
+            if conversion.is_restore && sets.iter().all(has_target_schema) {
+                kept.extend(sets);
+                continue;
+            }
             let local_is_set = local.zip(global).map_or(Ok(false), |(local, _)| is_empty(local).map(|empty| !empty))?;
             match global.zip(scopes::global_set_loss(&conversion.target, local_is_set)) {
                 None => kept.extend(global.or(local)),
@@ -158,6 +165,10 @@ impl<'a> Arrangement<'a> {
             group.sources.iter().map(|source| source.assessment.verdict()).max().unwrap_or(Verdict::Complete)
         };
         self.groups.iter().map(|(name, group)| ((*name).to_owned(), worst(group))).collect()
+    }
+
+    pub fn lost_scopes(&self) -> &Tally {
+        &self.lost_scopes
     }
 
     pub fn tasks(&self) -> Vec<Task<'_, 'a>> {
@@ -247,6 +258,11 @@ impl<'a> Arrangement<'a> {
 }
 
 impl<'a> Task<'_, 'a> {
+    /// The namespace that its events end up in.
+    pub fn namespace(&self) -> &'a str {
+        self.group.moved_to.unwrap_or(&self.group.sources[0].source.name)
+    }
+
     /// The new namespace of its events, if they have one.
     pub fn moved_to(&self) -> Option<&'a str> {
         self.group.moved_to

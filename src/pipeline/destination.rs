@@ -39,6 +39,8 @@ pub struct Conversion {
     pub mapping: Mapping,
     fills: Vec<Rule>,
     allow_loss: bool,
+    /// Events that already have the target's schema keep both of a topic's policy sets, as their source did.
+    pub is_restore: bool,
 }
 
 fn unique(flag: &str, pairs: &[(String, String)]) -> Result<BTreeMap<String, String>, Error> {
@@ -69,20 +71,32 @@ impl Destination {
         let target = target.ok_or_else(|| {
             Error::Usage("this schema is like no known release's. Name the one that it is based on with --to".into())
         })?;
+        self.conversion_to(target)
+    }
+
+    /// For a cluster, whose own `target` stands in place of `release` and `schema`.
+    pub(crate) fn restoring_to(&self, target: Target) -> Result<Conversion, Error> {
+        Ok(Conversion { is_restore: true, ..self.conversion_to(target)? })
+    }
+
+    fn conversion_to(&self, target: Target) -> Result<Conversion, Error> {
         let fill = |(field, value): &(String, String)| {
             rules::user_fill(&target.schema, field, value)
                 .map_err(|problem| Error::Usage(format!("--default {field}: {problem}")))
         };
         let fills = self.defaults.iter().map(fill).collect::<Result<_, _>>()?;
+        Ok(Conversion { target, mapping: self.mapping()?, fills, allow_loss: self.allow_loss, is_restore: false })
+    }
+
+    pub(crate) fn mapping(&self) -> Result<Mapping, Error> {
         self.namespace_map
             .iter()
             .flat_map(|(old, new)| [old, new])
             .try_for_each(|name| require_namespace("--map-namespace", name))?;
-        let mapping = Mapping {
+        Ok(Mapping {
             namespaces: unique("--map-namespace", &self.namespace_map)?,
             clusters: unique("--map-cluster", &self.cluster_map)?,
-        };
-        Ok(Conversion { target, mapping, fills, allow_loss: self.allow_loss })
+        })
     }
 }
 

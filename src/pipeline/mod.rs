@@ -25,3 +25,4 @@ pub use folded::{Folded, Validation};
 pub use load::load;
 pub use output::create_output;
 pub use report::{Confidence, NamespaceReport, Recovered, Report};
+pub use selection::Selection;

@@ -1,5 +1,6 @@
 //! What a `PulsarEvent` means, and how it is carried from one release to another.
 
+pub mod admission;
 pub mod broker_reading;
 pub mod convert;
 pub mod event;

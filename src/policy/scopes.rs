@@ -1,6 +1,7 @@
 //! A topic has a local and a global policy set. Not every release can hold both.
 
 use super::convert::Target;
+use super::event::Event;
 
 /// What `target` would lose if it were given a topic's global set, as the name of a loss. `None` if it can hold the set.
 ///
@@ -13,5 +14,20 @@ pub fn global_set_loss(target: &Target, has_local_policies: bool) -> Option<&'st
         Some("a global policy set beside a local one")
     } else {
         None
+    }
+}
+
+/// One of a topic's two policy sets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// The set that applies on one cluster.
+    Local,
+    /// The set that is replicated to every cluster of the namespace.
+    Global,
+}
+
+impl Scope {
+    pub(crate) fn includes(self, event: &Event<'_>) -> bool {
+        event.global == (self == Scope::Global)
     }
 }

@@ -21,6 +21,7 @@ const SCHEMA_KEY: &str = "ledgerlift.schema";
 const MODE_KEY: &str = "ledgerlift.mode";
 const VERDICTS_KEY: &str = "ledgerlift.verdicts";
 const SAVED_FROM_KEY: &str = "ledgerlift.saved-from";
+const SAVED_KEY: &str = "ledgerlift.saved";
 const RECORDS_KEY: &str = "ledgerlift.records";
 const CHECKSUM_KEY: &str = "ledgerlift.checksum";
 
@@ -49,8 +50,24 @@ pub struct Header {
     pub mode: Mode,
     /// Every namespace in the file, those without records too.
     pub verdicts: BTreeMap<String, Verdict>,
-    /// The admin URL of the cluster whose state `replay` or `repair` saved in it.
-    pub saved_from: Option<String>,
+    /// The cluster whose policies `replay` or `repair` saved in it.
+    pub saved_from: Option<SavedFrom>,
+}
+
+/// Where and when a cluster's policies were saved. A file of the first release has only the URL.
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
+pub struct SavedFrom {
+    /// The admin URL, which has a header entry of its own.
+    #[serde(skip)]
+    pub url: String,
+    /// The cluster's name.
+    pub cluster: Option<String>,
+    /// In milliseconds since 1970, as is the next field.
+    pub time: Option<i64>,
+    /// When the first of the replay's logs was created, which tells two clusters of one name apart.
+    pub log_created: Option<i64>,
+    /// In an undo file: the fingerprint of the replay that it undoes.
+    pub replay: Option<String>,
 }
 
 /// The header's entries, in the order that they are written in.

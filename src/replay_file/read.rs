@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::{
-    CHECKSUM_KEY, FORMAT, FORMAT_KEY, Header, MAGIC, MODE_KEY, Metadata, Mode, RECORDS_KEY, SCHEMA_KEY, SYNC,
-    TARGET_KEY, VERDICTS_KEY, checksum,
+    CHECKSUM_KEY, FORMAT, FORMAT_KEY, Header, MAGIC, MODE_KEY, Metadata, Mode, RECORDS_KEY, SAVED_FROM_KEY, SAVED_KEY,
+    SCHEMA_KEY, SYNC, SavedFrom, TARGET_KEY, VERDICTS_KEY, checksum,
 };
 use crate::avro::{self, wire};
 use crate::bytes::Reader;
@@ -83,7 +83,8 @@ impl ReplayFile {
             .find(|mode| text(MODE_KEY) == Ok(mode.name()))
             .ok_or(Error::Foreign)?;
         let verdicts = serde_json::from_str(text(VERDICTS_KEY)?).or(Err(Error::Foreign))?;
-        let saved_from = text(super::SAVED_FROM_KEY).ok().map(str::to_owned);
+        let saved = text(SAVED_KEY).map_or(Ok(SavedFrom::default()), serde_json::from_str).or(Err(Error::Foreign))?;
+        let saved_from = text(SAVED_FROM_KEY).ok().map(|url| SavedFrom { url: url.to_owned(), ..saved });
         Ok(ReplayFile { header: Header { target: Target { release, schema }, mode, verdicts, saved_from }, blocks })
     }
 }

@@ -3,8 +3,8 @@
 use std::io::{self, Seek, Write};
 
 use super::{
-    CHECKSUM_KEY, FORMAT, FORMAT_KEY, Header, MAGIC, MODE_KEY, Metadata, RECORDS_KEY, SCHEMA_KEY, SYNC, TARGET_KEY,
-    VERDICTS_KEY, checksum,
+    CHECKSUM_KEY, FORMAT, FORMAT_KEY, Header, MAGIC, MODE_KEY, Metadata, RECORDS_KEY, SAVED_FROM_KEY, SAVED_KEY,
+    SCHEMA_KEY, SYNC, TARGET_KEY, VERDICTS_KEY, checksum,
 };
 use crate::avro::wire;
 use crate::policy::event::Event;
@@ -77,9 +77,11 @@ impl<W: Write + Seek> Writer<W> {
             (MODE_KEY, header.mode.name().to_owned()),
             (VERDICTS_KEY, serde_json::to_string(&header.verdicts)?),
         ];
-        let saved_from = header.saved_from.clone().map(|url| (super::SAVED_FROM_KEY, url));
-        let metadata =
-            metadata.into_iter().chain(saved_from).map(|(key, value)| (key.to_owned(), value.into_bytes())).collect();
+        let mut metadata = Vec::from(metadata);
+        if let Some(saved) = &header.saved_from {
+            metadata.extend([(SAVED_FROM_KEY, saved.url.clone()), (SAVED_KEY, serde_json::to_string(saved)?)]);
+        }
+        let metadata = metadata.into_iter().map(|(key, value)| (key.to_owned(), value.into_bytes())).collect();
         let mut writer = Writer { out, metadata, records: 0, checksum: 0 };
         writer.write_header().map(|()| writer)
     }

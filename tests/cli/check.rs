@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::model::Release;
 use crate::support::synthetic::Log;
-use crate::support::{Scratch, bookies_and, capture, run};
+use crate::support::{Run, Scratch, bookies_and, capture, command, run};
 
 /// The finding, if it is raised. The exit code must follow the blockers.
 fn finding(id: &str, flags: &str, inputs: &[PathBuf]) -> Option<Value> {
@@ -146,6 +146,30 @@ fn a_cluster_list_must_hold_the_target_cluster() {
         [raised("--cluster west"), raised("--cluster west --map-cluster east=west"), raised("")],
         [[true, false], [false; 2], [false, true]]
     );
+}
+
+#[test]
+fn a_mapping_is_never_advised_beside_a_global_cluster_list() {
+    let line = |topic: &str, global: bool| {
+        let policies = json!({"replicationClusters": ["east"]});
+        format!("{}\n", json!({"topic": format!("persistent://t/n/{topic}"), "global": global, "policies": policies}))
+    };
+    let check = |flags: &str, lines: &str| {
+        Run::of(&mut command(&format!("check - --to 4.2.4 {flags}"), &[""; 0]), lines.as_bytes())
+    };
+    check("--cluster west", &line("x", false)).exits(3).says("--map-cluster");
+    let beside = check("--cluster west", &(line("x", false) + &line("y", true))).exits(3).says("self-deleting-topic");
+    assert!(!beside.stdout.contains("--map-cluster"), "{}", beside.stdout);
+    check("--cluster east", &line("y", true)).exits(0).says("global-cluster-list");
+}
+
+#[test]
+fn quorums_out_of_order_are_an_invalid_value() {
+    let raised = |ensemble: u32| {
+        let quorums = json!({"bookkeeperEnsemble": ensemble, "bookkeeperWriteQuorum": 2, "bookkeeperAckQuorum": 2, "managedLedgerMaxMarkDeleteRate": 0.0});
+        raises("invalid-value", "2.8.4", "--to 2.8.4", &[("x", json!({"persistence": quorums}))])
+    };
+    assert_eq!([1, 2].map(raised), [true, false]);
 }
 
 #[test]

@@ -8,23 +8,31 @@ use crate::admin::topic_path;
 use crate::lab::Lab;
 use crate::tool::{by_subject, numbered, total, unpack, with_policies};
 
-fn problems(report: &Value) -> Vec<&str> {
+pub fn problems(report: &Value) -> Vec<&str> {
     report["problems"].as_array().unwrap().iter().map(|problem| problem["id"].as_str().unwrap()).collect()
 }
 
 pub fn preflight_lists_every_problem(lab: &Lab) {
     lab.replay_file("wrong", "2.10", [numbered("no/such", 1, 60), numbered("nor/this", 1, 60)].concat());
     let report = lab.report("replay wrong.avro --url URL --execute", 1);
-    assert_eq!(problems(&report), ["unproven", "wrong-release", "no-namespace", "no-namespace"]);
+    assert_eq!(problems(&report), ["unproven", "no-namespace", "no-namespace"]);
     assert!(!lab.dir().join("wrong.undo.avro").exists());
 
-    // The suggested command must be one that works.
-    let remedy = report["problems"][1]["remedy"].as_str().unwrap();
-    lab.run(remedy.split_once("ledgerlift ").unwrap().1).exits(0);
+    // A file for another release is converted, and a dry run leaves the namespaces as empty as they were.
     ["no/such", "nor/this"].iter().for_each(|namespace| lab.create_namespace(namespace, 0));
-    lab.run("replay wrong-2.8.0.avro --url URL --allow-unproven").exits(0);
+    assert_eq!(total(&lab.report("replay wrong.avro --url URL --allow-unproven", 0), "create"), 2);
+    assert_eq!(lab.get("persistent/no/such"), json!([]));
 
-    let whole = std::fs::read(lab.dir().join("wrong-2.8.0.avro")).unwrap();
+    lab.replay_file(
+        "newer",
+        "2.10",
+        [("persistent://no/such/t".into(), json!({"schemaCompatibilityStrategy": "FULL"}))],
+    );
+    assert_eq!(problems(&lab.report("replay newer.avro --url URL --allow-unproven --execute", 1)), ["loss"]);
+    assert_eq!(lab.report("verify newer.avro --url URL", 3)["losses"][0]["field"], "schemaCompatibilityStrategy");
+    lab.run("replay newer.avro --url URL --allow-unproven --allow-loss").exits(0).says("schemaCompatibilityStrategy");
+
+    let whole = std::fs::read(lab.dir().join("wrong.avro")).unwrap();
     std::fs::write(lab.dir().join("cut.avro"), &whole[..whole.len() - 20]).unwrap();
     lab.run("replay cut.avro --url URL --allow-unproven --execute").exits(1).says("cut.avro");
     assert_eq!(lab.entries_added("no/such"), 0);
@@ -61,9 +69,9 @@ pub fn undo_restores_the_earlier_state(lab: &Lab) {
     lab.run("replay three.avro --url URL --allow-unproven --execute").exits(0).says("three.undo.avro");
     assert_eq!(std::fs::read(lab.dir().join("three.undo.avro")).unwrap(), first_undo);
 
-    // An undo file that was saved for other work is neither trusted nor replaced.
+    // A file that is no undo file is neither trusted nor moved.
     lab.replay_file("five", "2.8.2", numbered("undo/n", 5, 100));
-    let refused = lab.report("replay five.avro --url URL --allow-unproven --execute --undo-file three.undo.avro", 1);
+    let refused = lab.report("replay five.avro --url URL --allow-unproven --execute --undo-file three.avro", 1);
     assert_eq!(problems(&refused), ["undo-file"]);
 
     lab.run("replay three.undo.avro --url URL --execute").exits(0);

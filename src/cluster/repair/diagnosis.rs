@@ -6,9 +6,11 @@ use crate::Error;
 use crate::avro::Change;
 use crate::broker::DeliveredPartition;
 use crate::changelog::{Assessment, GapKind, Verdict};
+use crate::cluster::guards::{self, Accepted};
 use crate::cluster::health::{self, Ailment, AilmentKind};
 use crate::cluster::log::{ClusterLog, ClusterState, partition_of};
 use crate::cluster::served::{self, Questioning};
+use crate::cluster::sets::PolicySets;
 use crate::cluster::updates::Update;
 use crate::cluster::{Problem, TargetCluster, examples};
 use crate::pipeline::Folded;
@@ -27,6 +29,7 @@ pub struct Diagnosis {
     pub verdict: Verdict,
     /// Why it must not be touched.
     pub problems: Vec<Problem>,
+    pub warnings: Vec<String>,
 }
 
 /// The risks that the user accepts.
@@ -36,6 +39,7 @@ pub struct Allowances {
     pub unproven: bool,
     /// Values that the brokers' release cannot hold.
     pub loss: bool,
+    pub risks: Accepted,
 }
 
 /// Why no namespace of this cluster can be repaired, if so.
@@ -122,6 +126,11 @@ pub fn diagnose(
     {
         refuse("loss", format!("this release cannot hold {fields}"), "accept that with --allow-loss");
     }
+    if !diagnosis.ailments.is_empty() {
+        let objections = guards::check(brokers, name, PolicySets::of_log(&present), &diagnosis.updates, allowed.risks)?;
+        diagnosis.problems.extend(objections.problems);
+        diagnosis.warnings.extend(objections.warnings);
+    }
     Ok(diagnosis)
 }
 
@@ -180,7 +189,10 @@ pub fn examine(
         ailments.push(Ailment::new(AilmentKind::Lost, format!("the log has lost the policies of {topics}")));
     }
     updates.extend(lost.into_iter().cloned());
-    Ok((Diagnosis { name, ailments, updates, verdict: Verdict::Complete, problems: Vec::new() }, tally))
+    Ok((
+        Diagnosis { name, ailments, updates, verdict: Verdict::Complete, problems: Vec::new(), warnings: Vec::new() },
+        tally,
+    ))
 }
 
 pub fn not_served(

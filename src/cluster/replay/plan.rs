@@ -1,18 +1,15 @@
-//! Which events a replay publishes to each namespace.
-
-use std::num::NonZeroU32;
+//! Which events take a namespace from its present policies to the desired ones. No broker is asked.
 
 use serde::Serialize;
 
-use super::preflight;
 use crate::Error;
 use crate::cluster::desired::DesiredState;
-use crate::cluster::log::ClusterState;
-use crate::cluster::updates::Update;
-use crate::cluster::{Problem, TargetCluster};
-use crate::progress::{Progress, Unit};
-use crate::pulsar::names::LogName;
-use crate::state::Relation;
+use crate::cluster::sets::PolicySets;
+use crate::cluster::updates::{Encoder, Update};
+use crate::pipeline::{Change, change};
+use crate::policy::event::Event;
+use crate::policy::meaning::{CanonicalPolicies, FieldDifference};
+use crate::state::{Comparison, Relation};
 
 /// The plan for one namespace, in policy sets.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -24,58 +21,152 @@ pub struct Namespace {
     pub create: u64,
     /// The cluster has others for them.
     pub overwrite: u64,
+    /// The inputs lack them, and they are cleared.
+    pub prune: u64,
     /// The cluster has them already.
     pub unchanged: u64,
-    /// The file lacks them, and they stay.
+    /// The inputs lack them, and they stay.
     pub only_on_target: u64,
     /// Events that this run stored.
     pub published: u64,
+    /// Each set that is created, overwritten or pruned. Empty unless the options ask for them.
+    pub changes: Vec<PlannedChange>,
 }
 
-/// The updates that take one namespace from its present state to the desired one.
-pub struct NamespacePlan<'a> {
-    pub desired: &'a DesiredState<'a>,
-    pub present: ClusterState<'a>,
-    /// Every partition of its log.
-    pub logs: &'a [LogName],
+/// What a replay does to one policy set.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct PlannedChange {
+    /// The topic's full name.
+    pub topic: String,
+    /// Whether these are its global policies.
+    pub global: bool,
+    /// Which count it is in.
+    pub action: PlannedAction,
+    /// With the present value as `a`, and the new one as `b`.
+    pub fields: Vec<FieldDifference>,
+}
+
+/// The ways in which a replay changes a policy set.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum PlannedAction {
+    /// The cluster has no such set.
+    Create,
+    /// The cluster has other values.
+    Overwrite,
+    /// Only the cluster has it.
+    Prune,
+}
+
+/// The user's choices, as far as a plan depends on them.
+#[derive(Clone, Copy)]
+pub struct Choices<'a> {
+    /// Which of the sets that only the cluster has are cleared. `None` keeps them all.
+    pub prune: Option<&'a (dyn Fn(&Event<'_>) -> bool + Sync)>,
+    pub list_changes: bool,
+    pub show_secrets: bool,
+}
+
+pub struct NamespacePlan {
+    pub summary: Namespace,
+    /// In the order to publish them in.
     pub updates: Vec<Update>,
+    /// Those of `updates` that prune a set.
+    pub pruning: Vec<Update>,
+    /// Each set that changes, as it is now. One that does not exist yet is an empty set.
+    pub earlier: Vec<Update>,
+    /// What converting `earlier` to the cluster's schema did.
+    pub earlier_changes: Vec<Change>,
 }
 
-pub fn for_namespace<'a>(
-    brokers: &TargetCluster,
-    desired: &'a DesiredState<'a>,
-    present: ClusterState<'a>,
-    logs: &'a [LogName],
-    problems: &mut Vec<Problem>,
-) -> Result<(NamespacePlan<'a>, Namespace), Error> {
-    let mut counts = Namespace { namespace: desired.name.to_owned(), ..Namespace::default() };
-    let comparisons = desired.compare(&present)?;
-    problems.extend(preflight::shared_keys(brokers, &comparisons));
+pub fn for_namespace(
+    encoder: Encoder<'_>,
+    desired: &DesiredState<'_>,
+    present: PolicySets<'_>,
+    choices: Choices<'_>,
+) -> Result<NamespacePlan, Error> {
+    let mut summary = Namespace { namespace: desired.name.to_owned(), ..Namespace::default() };
+    let comparisons = desired.sets().compare(present)?;
     let mut changed = Vec::new();
-    for comparison in &comparisons {
-        match comparison.relation {
-            Relation::Same => counts.unchanged += u64::from(comparison.a.is_some()),
-            Relation::OnlyInB => counts.only_on_target += 1,
-            Relation::OnlyInA => counts.create += 1,
-            Relation::Differs(_) => counts.overwrite += 1,
+    for pair in &comparisons {
+        let is_pruned = || choices.prune.zip(pair.b).is_some_and(|(selects, event)| selects(event));
+        let (count, action) = match pair.relation {
+            Relation::Same if pair.a.is_none() => continue,
+            Relation::Same => (&mut summary.unchanged, None),
+            Relation::OnlyInB if is_pruned() => (&mut summary.prune, Some(PlannedAction::Prune)),
+            Relation::OnlyInB => (&mut summary.only_on_target, None),
+            Relation::OnlyInA => (&mut summary.create, Some(PlannedAction::Create)),
+            Relation::Differs(_) => (&mut summary.overwrite, Some(PlannedAction::Overwrite)),
+        };
+        *count += 1;
+        let Some(action) = action else { continue };
+        changed.push(pair);
+        if choices.list_changes {
+            summary.changes.push(describe(pair, action, [present, desired.sets()], choices.show_secrets)?);
         }
-        changed.extend(comparison.a.filter(|_| comparison.relation != Relation::Same));
     }
-    let updates = brokers.convert(desired.schemas, changed)?.0;
-    Ok((NamespacePlan { desired, present, logs, updates }, counts))
+
+    let subject = |pair: &&Comparison<'_>| (pair.topic.to_owned(), pair.global);
+    let empty_sets = |is_wanted: fn(&&&Comparison<'_>) -> bool| {
+        let subjects: Vec<_> = changed.iter().filter(is_wanted).map(subject).collect();
+        encoder.empty_updates(subjects.iter().map(|(topic, global)| (&topic[..], *global)))
+    };
+    let (mut earlier, tally) = encoder.convert(present.schemas, changed.iter().filter_map(|pair| pair.b))?;
+    earlier.extend(empty_sets(|pair| pair.b.is_none())?);
+    let pruning = empty_sets(|pair| pair.a.is_none())?;
+    let mut updates = encoder.convert(desired.schemas, changed.iter().filter_map(|pair| pair.a))?.0;
+    updates.extend_from_slice(&pruning);
+    if encoder.target.has_global_policies() && !encoder.target.keeps_scopes_apart() {
+        updates = order_shared_keys(encoder, updates, desired.sets(), present)?;
+    }
+    Ok(NamespacePlan { summary, updates, pruning, earlier, earlier_changes: change::list(tally) })
 }
 
-pub fn publish(
-    brokers: &TargetCluster,
-    plans: &[NamespacePlan<'_>],
-    rate: Option<NonZeroU32>,
-    progress: &dyn Progress,
-) -> Result<(), Error> {
-    progress.begin("publishing", plans.iter().map(|plan| plan.updates.len() as u64).sum(), Unit::Items);
-    let throttle = brokers.throttle(rate, progress);
-    brokers.cluster.for_each(plans, |plan| {
-        brokers.protect(plan.logs)?;
-        brokers.publish(plan.logs, &plan.updates, &throttle)
-    })?;
-    Ok(())
+fn describe(
+    pair: &Comparison<'_>,
+    action: PlannedAction,
+    [present, desired]: [PolicySets<'_>; 2],
+    show_secrets: bool,
+) -> Result<PlannedChange, Error> {
+    let meaning = |sets: PolicySets<'_>| sets.policies((pair.topic, pair.global)).map(CanonicalPolicies::of);
+    let mut fields = meaning(present)?.differences(&meaning(desired)?);
+    if !show_secrets {
+        fields = fields.into_iter().map(FieldDifference::masked).collect();
+    }
+    Ok(PlannedChange { topic: String::from_utf8_lossy(pair.topic).into_owned(), global: pair.global, action, fields })
+}
+
+/// Where a topic's two sets have one key, compaction keeps only the later event. So a set that is cleared goes first,
+/// and the topic's other set is published again after it. Two desired sets go in the order that their source had.
+fn order_shared_keys(
+    encoder: Encoder<'_>,
+    mut updates: Vec<Update>,
+    desired: PolicySets<'_>,
+    present: PolicySets<'_>,
+) -> Result<Vec<Update>, Error> {
+    let has_policies = |sets: PolicySets<'_>, subject: (&[u8], bool)| {
+        sets.policies(subject).map(|policies| !CanonicalPolicies::of(policies).is_empty())
+    };
+    updates.sort_by(|a, b| a.subject().cmp(&b.subject()));
+    let (mut clearing, mut setting, mut repeated) = (Vec::new(), Vec::new(), Vec::new());
+    for written in updates.chunk_by(|a, b| a.topic == b.topic) {
+        for update in written {
+            let (own, other) = (update.subject(), (update.topic.as_bytes(), !update.global));
+            let clears = !has_policies(desired, own)?;
+            let joins_other = || Ok::<_, Error>(desired.find(other).is_some() && !has_policies(present, own)?);
+            if written.len() == 1 && has_policies(present, other)? && (clears || joins_other()?) {
+                let source = if desired.find(other).is_some() { desired } else { present };
+                repeated.push((source.schemas, source.find(other)));
+            }
+            (if clears { &mut clearing } else { &mut setting }).push(update.clone());
+        }
+    }
+    for (schemas, event) in repeated {
+        setting.extend(encoder.convert(schemas, event)?.0);
+    }
+    setting.sort_by_key(|update| update.origin);
+    clearing.append(&mut setting);
+    Ok(clearing)
 }

@@ -1,272 +1,234 @@
-//! Everything that could make a replay fail or do harm, found before it starts and listed at once.
+//! Everything that could make a replay fail or do harm, found before it starts and listed at once. It stores nothing.
 
-use std::path::Path;
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::plan::{self, Choices, NamespacePlan};
 use crate::Error;
 use crate::broker::{self, Served, policy_routes};
 use crate::changelog::Verdict;
-use crate::cluster::desired::DesiredState;
+use crate::cluster::desired::{Desired, DesiredState};
+use crate::cluster::guards::{self, Accepted};
 use crate::cluster::health::{self, AilmentKind};
-use crate::cluster::log::ClusterLog;
-use crate::cluster::{Problem, TargetCluster, examples};
-use crate::policy::replication;
+use crate::cluster::log::{ClusterLog, ClusterState};
+use crate::cluster::problem::lost_fields;
+use crate::cluster::sets::PolicySets;
+use crate::cluster::{Objections, Problem, TargetCluster, examples};
 use crate::progress::{Progress, Unit};
 use crate::pulsar::names::{LogName, Topic};
-use crate::replay_file::Header;
-use crate::shell::{self, command};
-use crate::state::Comparison;
+use crate::shell::command;
 
 /// What the user asked for, as far as the checks depend on it.
 pub struct Request<'a> {
-    pub file: &'a Path,
     pub cluster_name: Option<&'a str>,
+    pub choices: Choices<'a>,
+    pub accepted: Accepted,
     pub allow_unproven: bool,
     pub allow_incomplete: bool,
+    pub allow_loss: bool,
 }
 
-/// A namespace that passed every check, with its log as it is now.
-pub struct Ready<'a> {
-    pub desired: &'a DesiredState<'a>,
-    pub cluster_log: ClusterLog,
-    pub logs: Vec<LogName>,
-}
-
-/// What speaks against a replay. A problem stops it, and a warning does not.
 #[derive(Default)]
-pub struct Objections {
-    pub problems: Vec<Problem>,
-    pub warnings: Vec<String>,
+pub struct Checked {
+    /// For each namespace that could be read, by name.
+    pub plans: Vec<NamespacePlan>,
+    /// The partitions of each of their logs that exists.
+    pub logs: BTreeMap<String, Vec<LogName>>,
+    pub objections: Objections,
 }
 
-pub fn run<'a>(
+impl Checked {
+    pub fn events(&self) -> usize {
+        self.plans.iter().map(|plan| plan.updates.len()).sum()
+    }
+}
+
+pub fn run(
     request: &Request<'_>,
-    header: &Header,
-    desired: &'a [DesiredState<'a>],
+    desired: &Desired,
     brokers: &mut TargetCluster,
     progress: &dyn Progress,
-) -> Result<(Vec<Ready<'a>>, Objections), Error> {
-    let mut all = Objections::default();
-    let problems = &mut all.problems;
-    problems.extend(verdicts(request, header, desired));
-    let fits = header.target.schema.root == brokers.target.schema.root;
-    if !fits {
-        problems.push(wrong_release(request, header, brokers));
-    }
-    if let Err(error) = brokers.identify(request.cluster_name) {
-        problems.push(Problem::from_denial(error, "give this cluster's name with --cluster-name")?);
-    }
+) -> Result<Checked, Error> {
+    let mut all = Checked::default();
+    all.objections.problems = check_inputs(request, desired, brokers);
+    all.objections.extend(check_cluster(request, desired, brokers)?);
     if brokers.has_policies_enabled() == Some(false) {
-        problems.push(Problem::policies_disabled());
-        return Ok((Vec::new(), all));
-    }
-    problems.extend(brokers.name.as_deref().and_then(|name| fatal_cluster_lists(desired, name)));
-    if desired.iter().flat_map(|namespace| &namespace.events).any(|event| event.global) {
-        all.warnings.push(
-            "the file has global policies, which also reach the clusters that their namespaces replicate to".into(),
-        );
+        all.objections.problems.push(Problem::policies_disabled());
+        return Ok(all);
     }
 
-    progress.begin("checking namespaces", desired.len() as u64, Unit::Items);
-    let brokers = &*brokers;
-    let checked = brokers.cluster.for_each(desired, |desired| {
-        let mut objections = Objections::default();
-        let ready = if desired.events.is_empty() { None } else { check_namespace(brokers, desired, &mut objections)? };
+    let (brokers, mut states) = (&*brokers, desired.states());
+    states.retain(|state| !state.events.is_empty() || request.choices.prune.is_some());
+    progress.begin("checking namespaces", states.len() as u64, Unit::Items);
+    let each = brokers.cluster.for_each(&states, |state| {
+        let mut checked = Checked::default();
+        check_namespace(brokers, request, state, &mut checked)?;
         progress.advance(1);
-        Ok::<_, Error>((ready.filter(|_| fits && objections.problems.is_empty()), objections))
+        Ok::<_, Error>(checked)
     })?;
-    let mut passed = Vec::new();
-    for (ready, objections) in checked {
-        passed.extend(ready);
-        all.warnings.extend(objections.warnings);
-        for problem in objections.problems {
-            if !problems.contains(&problem) {
-                problems.push(problem);
-            }
+    for Checked { plans, logs, objections } in each {
+        all.plans.extend(plans);
+        all.logs.extend(logs);
+        all.objections.extend(objections);
+    }
+    if all.plans.iter().flat_map(|plan| &plan.updates).any(|update| update.global) {
+        let warning = "global policies change, here and on the clusters that their namespaces replicate to";
+        all.objections.warnings.push(warning.into());
+    }
+    Ok(all)
+}
+
+fn check_inputs(request: &Request<'_>, desired: &Desired, brokers: &TargetCluster) -> Vec<Problem> {
+    let with = |verdict| {
+        examples(desired.namespaces.iter().filter(|(_, found)| found.verdict == verdict).map(|(name, _)| name))
+    };
+    let (mut problems, prunes) = (Vec::new(), request.choices.prune.is_some());
+    if let Some(names) = with(Verdict::Incomplete) {
+        if prunes {
+            let problem = format!("the inputs are known to lack policies of {names}, which --prune would clear");
+            problems.push(Problem::new("prune", problem, "leave out --prune, or those namespaces"));
+        }
+        if !request.allow_incomplete {
+            let problem = format!("the inputs are known to lack policies of {names}");
+            let remedy = "start from inputs that have what is missing, or accept that with --allow-incomplete";
+            problems.push(Problem::new("incomplete", problem, remedy));
         }
     }
-    Ok((passed, all))
+    if let Some(names) = with(Verdict::Unproven).filter(|_| !request.allow_unproven && !request.allow_incomplete) {
+        let problem = format!("nothing proves that the inputs have every policy of {names}");
+        let remedy = "start from inputs that `ledgerlift inspect` calls complete, or accept that with --allow-unproven";
+        problems.push(Problem::new("unproven", problem, remedy));
+    }
+    if prunes && desired.has_undo_file {
+        let problem = "an undo file has only the topics that its replay changed, and --prune would clear all others";
+        problems.push(Problem::new("prune", problem, "leave out --prune"));
+    }
+    if let Some(fields) = lost_fields(&desired.changes).filter(|_| !request.allow_loss) {
+        let problem = format!("Pulsar {} cannot hold {fields}", brokers.cluster.version());
+        problems.push(Problem::new("loss", problem, "accept that with --allow-loss"));
+    }
+    problems
 }
 
-fn verdicts(request: &Request<'_>, header: &Header, desired: &[DesiredState<'_>]) -> Vec<Problem> {
-    let with = |verdict| {
-        let names = desired.iter().map(|namespace| namespace.name);
-        examples(names.filter(|name| header.verdicts.get(*name).copied().unwrap_or(Verdict::Unproven) == verdict))
-    };
-    let incomplete = with(Verdict::Incomplete).filter(|_| !request.allow_incomplete).map(|names| {
-        let problem = format!("the file was salvaged, and is known to lack policies of {names}");
-        Problem::new(
-            "incomplete",
-            problem,
-            "convert again with the missing inputs, or accept that with --allow-incomplete",
-        )
-    });
-    let unproven =
-        with(Verdict::Unproven).filter(|_| !request.allow_unproven && !request.allow_incomplete).map(|names| {
-            let problem = format!("nothing proves that the file has every policy of {names}");
-            let remedy =
-                "convert again with ZooKeeper's data directory among the inputs, or accept that with --allow-unproven";
-            Problem::new("unproven", problem, remedy)
-        });
-    incomplete.into_iter().chain(unproven).collect()
+fn check_cluster(request: &Request<'_>, desired: &Desired, brokers: &mut TargetCluster) -> Result<Objections, Error> {
+    let mut objections = Objections { warnings: Vec::from_iter(brokers.loss_warning()), ..Objections::default() };
+    if let Err(error) = brokers.identify(request.cluster_name) {
+        objections.problems.push(Problem::from_denial(error, "give this cluster's name with --cluster-name")?);
+    }
+    if let Some((given, own)) = request.cluster_name.zip(brokers.known_name()).filter(|(given, own)| given != own) {
+        let problem = format!("this cluster is {own}, and --cluster-name says {given}");
+        objections.problems.push(Problem::new("cluster-name", problem, "check --url, or leave out --cluster-name"));
+    }
+    let (mixed, unasked) = brokers.mixed_releases()?;
+    let version = brokers.cluster.version();
+    let mixed = mixed.map(|mixed| format!("{}. The events are written for {version}", mixed.problem));
+    objections.warnings.extend(mixed.into_iter().chain(unasked));
+    if desired.is_schema_assumed {
+        objections.warnings.push(format!(
+            "these brokers have stored no schema yet, so the plan takes them to write that of {}",
+            brokers.target.schema.label()
+        ));
+    }
+    Ok(objections)
 }
 
-fn wrong_release(request: &Request<'_>, header: &Header, brokers: &TargetCluster) -> Problem {
-    let release = brokers.target.release.to_string();
-    let mut name = request.file.file_stem().unwrap_or_default().to_owned();
-    name.push(format!("-{release}.avro"));
-    let [input, output] =
-        [request.file, &request.file.with_file_name(name)].map(|path| shell::path(&path.to_string_lossy()));
-    Problem::new(
-        "wrong-release",
-        format!(
-            "the file is for Pulsar {}, and the cluster runs {release}, which has another schema",
-            header.target.release
-        ),
-        format!("convert it, and replay the result: ledgerlift convert {input} --to {release} -o {output}"),
-    )
-}
-
-fn fatal_cluster_lists(desired: &[DesiredState<'_>], cluster: &str) -> Option<Problem> {
-    let lacks_cluster = |policies: Value| {
-        replication::listed_clusters(&policies).is_some_and(|listed| replication::deletes_topic(&listed, cluster))
-    };
-    let topics = desired.iter().flat_map(|namespace| {
-        let policies =
-            |event: &crate::policy::event::Event<'_>| namespace.schemas[event.schema?].policies(event.payload).ok();
-        namespace
-            .events
-            .iter()
-            .filter(move |event| policies(event).is_some_and(lacks_cluster))
-            .map(|event| event.topic_name())
-    });
-    Some(Problem::new(
-        "cluster-list",
-        format!("the brokers would delete {}: replicationClusters lacks this cluster, {cluster}", examples(topics)?),
-        format!("convert again with {}, or edit the lists", command(["--map-cluster", &format!("OLD={cluster}")])),
-    ))
-}
-
-/// Where a topic's local and global policies have one key, compaction keeps only the later of them.
-pub fn shared_keys(brokers: &TargetCluster, comparisons: &[Comparison<'_>]) -> Option<Problem> {
-    let clashes = |[local, global]: &&[Comparison<'_>; 2]| {
-        local.topic == global.topic && (local.a.is_some() || global.a.is_some())
-    };
-    let clashing =
-        comparisons.array_windows().filter(|_| !brokers.target.release.prefixes_global_keys()).filter(clashes);
-    let topics = examples(clashing.map(|[local, _]| String::from_utf8_lossy(local.topic)))?;
-    Some(Problem::new(
-        "shared-key",
-        format!("{topics} would have both local and global policies, and on this release one erases the other"),
-        "leave those topics out with --topic, or move to 3.0.13, 3.3.8, 4.0.6 or later",
-    ))
-}
-
-/// Checks one namespace, and reads its log if it gets that far.
-fn check_namespace<'a>(
+/// Checks one namespace, and plans it if its log can be read.
+fn check_namespace(
     brokers: &TargetCluster,
-    desired: &'a DesiredState<'a>,
-    objections: &mut Objections,
-) -> Result<Option<Ready<'a>>, Error> {
-    let (cluster, name) = (&brokers.cluster, desired.name);
-    let Some(settings) = health::settings(brokers, name)? else {
-        let remedy = format!(
-            "create it, and its tenant if need be: {}",
-            command(["pulsar-admin", "namespaces", "create", name])
-        );
-        objections.problems.push(Problem::new("no-namespace", format!("the namespace {name} does not exist"), remedy));
-        return Ok(None);
-    };
-    match policy_routes::probe(cluster, Topic { domain: "persistent", namespace: name, local: "any" }) {
-        Ok(Served::Disabled) => {
-            objections.problems.push(Problem::policies_disabled());
-            return Ok(None);
+    request: &Request<'_>,
+    desired: &DesiredState<'_>,
+    checked: &mut Checked,
+) -> Result<(), Error> {
+    let (name, objections) = (desired.name, &mut checked.objections);
+    let settings = health::settings(brokers, name)?;
+    if let Some(problem) = brokers.namespace_problem(name, settings.as_ref()) {
+        // With nothing to write, a namespace that is not here has nothing to prune either.
+        objections.problems.extend(Some(problem).filter(|_| !desired.events.is_empty()));
+        return Ok(());
+    }
+    let settings = settings.unwrap_or_default();
+    // A role that sees the brokers' settings has every right, and the settings say whether policies are on.
+    if brokers.has_policies_enabled().is_none() {
+        match policy_routes::probe(&brokers.cluster, Topic { domain: "persistent", namespace: name, local: "any" }) {
+            Ok(Served::Disabled) => {
+                objections.problems.push(Problem::policies_disabled());
+                return Ok(());
+            }
+            Ok(_) => {}
+            Err(error) => objections
+                .problems
+                .push(Problem::from_denial(error, "verifying needs that: make the role an admin of the tenant")?),
         }
-        Ok(_) => {}
-        Err(error) => objections
-            .problems
-            .push(Problem::from_denial(error, "verifying needs that: make the role an admin of the tenant")?),
     }
     if brokers.target.release.loses_policies() && settings["subscription_expiration_time_minutes"].as_i64() > Some(0) {
         objections.warnings.push(format!(
             "{name} expires idle subscriptions, and so will delete the hold: turn that off, or set unlimited retention"
         ));
     }
-    match read_and_judge(brokers, desired, &settings, objections) {
-        Ok(ready) => Ok(Some(ready)),
+    let cluster_log = match read_log(brokers, name) {
+        Ok(cluster_log) => cluster_log,
         Err(error) => {
-            let grant = [
-                "pulsar-admin",
-                "namespaces",
-                "grant-permission",
-                name,
-                "--actions",
-                "produce,consume",
-                "--role",
-                "ROLE",
-            ];
-            objections.problems.push(match error {
-                broker::Error::Broker { action, reason, .. } => Problem::new(
-                    "refused",
-                    format!("the broker refuses to {action}: {reason}"),
-                    "see the namespace's policies, and the broker's log",
-                ),
-                other => {
-                    Problem::from_denial(other, format!("check that the namespace exists, then: {}", command(grant)))?
-                }
-            });
-            Ok(None)
+            objections.problems.push(refusal(name, error)?);
+            return Ok(());
         }
+    };
+    let present = cluster_log.fold();
+    objections.problems.extend(broken_log(brokers, &present, &settings));
+    if !objections.problems.is_empty() {
+        return Ok(());
     }
+
+    let present = PolicySets::of_log(&present);
+    let plan = plan::for_namespace(brokers.encoder(), desired, present, request.choices)?;
+    if let Some(fields) = lost_fields(&plan.earlier_changes).filter(|_| !request.allow_loss) {
+        let problem = format!("the log has values that its brokers, and so the undo file, cannot hold: {fields}");
+        let backup = brokers.reading_command("export", &["--namespace", name, "-o", "before.bundle"]);
+        objections.problems.push(Problem::new(
+            "loss",
+            problem,
+            format!("save them, and then add --allow-loss: {backup}"),
+        ));
+    }
+    objections.extend(guards::check(brokers, name, present, &plan.updates, request.accepted)?);
+    checked.plans.push(plan);
+    let logs: Vec<_> = cluster_log.delivered.partitions.iter().map(|partition| partition.name.clone()).collect();
+    checked.logs.extend((!logs.is_empty()).then(|| (name.to_owned(), logs)));
+    Ok(())
 }
 
-fn read_and_judge<'a>(
-    brokers: &TargetCluster,
-    desired: &'a DesiredState<'a>,
-    settings: &Value,
-    objections: &mut Objections,
-) -> Result<Ready<'a>, broker::Error> {
-    let (name, own) = (desired.name, &brokers.target.schema);
-    let logs = brokers.cluster.load(name)?;
-    let cluster_log = ClusterLog::read(&brokers.cluster, name)?;
-    let present = cluster_log.fold();
-    let ailments = health::of_log(brokers, &present, settings);
-    if let Some(ailment) = ailments.last() {
+fn read_log(brokers: &TargetCluster, namespace: &str) -> Result<ClusterLog, broker::Error> {
+    let cluster_log = ClusterLog::read(&brokers.cluster, namespace)?;
+    let (delivered, own) = (&cluster_log.delivered, brokers.target.schema.text.trim());
+    // Only a producer shows whether the role may publish. One with the latest stored schema stores nothing.
+    if let Some(partition) = delivered.partitions.first()
+        && delivered.schemas.values().next_back().is_some_and(|stored| stored == own)
+    {
+        brokers.cluster.register_schema(&partition.name, own)?;
+    }
+    Ok(cluster_log)
+}
+
+/// Turns a broker's refusal to let the role read or write a log into a problem, and leaves any other error as it is.
+pub fn refusal(namespace: &str, error: broker::Error) -> Result<Problem, broker::Error> {
+    if let broker::Error::Broker { action, reason, .. } = error {
+        let remedy = "see the namespace's policies, and the broker's log";
+        return Ok(Problem::new("refused", format!("the broker refuses to {action}: {reason}"), remedy));
+    }
+    let grant =
+        ["pulsar-admin", "namespaces", "grant-permission", namespace, "--actions", "produce,consume", "--role", "ROLE"];
+    Problem::from_denial(error, format!("check that the namespace exists, then: {}", command(grant)))
+}
+
+fn broken_log(brokers: &TargetCluster, present: &ClusterState<'_>, settings: &Value) -> Option<Problem> {
+    let name = present.cluster_log.name.as_str();
+    if let Some(ailment) = health::of_log(brokers, present, settings).last() {
         let inputs: &[&str] =
             if ailment.id == AilmentKind::ShortRead { &["BOOKIE_DIRS", "ZOOKEEPER_DIR"] } else { &[] };
         let remedy = format!("mend it first: {} --execute", brokers.repair_command(inputs, name));
-        objections.problems.push(Problem::new(
-            "needs-repair",
-            format!("in {name} on the cluster: {}", ailment.detail),
-            remedy,
-        ));
-    } else if let Some(gap) = present.assessment.gaps.first() {
-        let problem = format!("the present state of {name} cannot be saved: {gap}");
-        objections.problems.push(Problem::new(
-            "unreadable",
-            problem,
-            format!("leave the namespace out, or see: {}", brokers.reading_command("inspect", &["--namespace", name])),
-        ));
+        return Some(Problem::new("needs-repair", format!("in {name} on the cluster: {}", ailment.detail), remedy));
     }
-
-    let stored = cluster_log.latest_schema();
-    let is_in_table = brokers.target.release.row().is_some() && own.row().is_some();
-    if stored.as_ref().is_none_or(|stored| stored.root == own.root) {
-        // The one way to learn whether the role may publish. It stores no schema that the brokers would not.
-        for log in logs.iter().take(usize::from(is_in_table || stored.is_some())) {
-            brokers.cluster.register_schema(log, own.text.trim())?;
-        }
-    } else if !is_in_table {
-        objections.problems.push(Problem::new(
-            "wrong-release",
-            format!("the file's schema is not the one that these brokers have stored for {name}"),
-            format!(
-                "save theirs with {}, and convert with --to-schema",
-                command(["pulsar-admin", "schemas", "get", &format!("{name}/__change_events")])
-            ),
-        ));
-    }
-    drop(present);
-    Ok(Ready { desired, cluster_log, logs })
+    let problem = format!("the present state of {name} cannot be saved: {}", present.assessment.gaps.first()?);
+    let inspect = brokers.reading_command("inspect", &["--namespace", name]);
+    Some(Problem::new("unreadable", problem, format!("leave the namespace out, or see: {inspect}")))
 }

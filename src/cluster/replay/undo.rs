@@ -1,59 +1,169 @@
-//! The undo file: a replay file of the cluster's state before the first event was published.
+//! The undo file: the sets that one replay changes, as they were just before it wrote them.
+//!
+//! An empty marker file lies beside it from before the first event until after the last. While the marker is there, the
+//! same replay on the same cluster goes on with that undo file. Nothing is ever overwritten: a file that has to make way
+//! gets a number.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
 
 use super::plan::NamespacePlan;
-use crate::Error;
 use crate::changelog::Verdict;
-use crate::cluster::{Problem, TargetCluster, desired};
+use crate::cluster::Problem;
+use crate::cluster::desired::{self, Desired};
+use crate::cluster::updates::{Encoder, Update};
 use crate::output::Output;
-use crate::policy::event::Event;
+use crate::replay_file::SavedFrom;
+use crate::source::{self, Dataset, Needs};
+use crate::{Error, Inputs, pipeline};
 
-/// Whether an earlier run of this same job has saved it. Any other file there is a problem.
-pub fn is_saved(
-    brokers: &TargetCluster,
-    path: &Path,
-    replayed: &Path,
-    plans: &[NamespacePlan<'_>],
-) -> Result<bool, Problem> {
-    let unfit = |why: String| {
-        let problem = format!("the undo file {} {why}", path.display());
-        Problem::new("undo-file", problem, "name another with --undo-file")
-    };
-    if path.symlink_metadata().is_err() {
-        return Output::create(path, false)
-            .map(|_| false)
-            .map_err(|error| unfit(format!("cannot be written: {error}")));
+/// By namespace, then by topic and scope.
+type SavedSets = BTreeMap<String, BTreeMap<(String, bool), Update>>;
+
+/// What is to become of the undo file's name.
+pub struct UndoFile {
+    path: PathBuf,
+    /// What has to be written. `None` if the file that is there serves as it is.
+    unsaved: Option<SavedSets>,
+    /// The name that the file which is there now will get.
+    pub older: Option<PathBuf>,
+    /// The file that is there belongs to another replay, which was not finished.
+    pub displaces_unfinished: bool,
+}
+
+/// Tells one replay from another: a digest of the desired policies, and of the `choices` that decide what else changes.
+pub fn fingerprint(desired: &Desired, choices: &str) -> String {
+    let mut digest = Sha256::new_with_prefix(choices);
+    for (name, namespace) in &desired.namespaces {
+        for part in [name.as_bytes()].into_iter().chain(namespace.updates.iter().map(|update| &update.payload[..])) {
+            digest.update((part.len() as u64).to_be_bytes());
+            digest.update(part);
+        }
     }
-    if crate::source::is_same_file(path, replayed) {
-        return Err(unfit("is the file to be replayed".into()));
+    format!("{:x}", digest.finalize())
+}
+
+impl UndoFile {
+    /// Looks at what is under that name, and changes nothing. `now` describes this run.
+    pub fn examine(
+        path: &Path,
+        inputs: &[PathBuf],
+        encoder: Encoder<'_>,
+        now: &SavedFrom,
+        plans: &[NamespacePlan],
+    ) -> Result<Self, Problem> {
+        let unfit = |why: String| {
+            Problem::new(
+                "undo-file",
+                format!("the undo file {} {why}", path.display()),
+                "name another with --undo-file",
+            )
+        };
+        if inputs.iter().any(|input| source::is_same_file(path, input)) {
+            return Err(unfit("is the file to be replayed".into()));
+        }
+        Output::create(path, true).map_err(|error| unfit(format!("cannot be written: {error}")))?;
+        let mut sets = SavedSets::new();
+        for plan in plans {
+            add(&mut sets, &plan.summary.namespace, plan.earlier.iter().cloned());
+        }
+        let mut undo = UndoFile { path: path.to_owned(), unsaved: None, older: None, displaces_unfinished: false };
+        if path.symlink_metadata().is_err() {
+            return Ok(UndoFile { unsaved: Some(sets), ..undo });
+        }
+
+        let unreadable = |error: Error| unfit(format!("exists, and is not usable: {error}"));
+        let file = Inputs::new([path]);
+        let dataset = pipeline::load(&file, Needs::default(), &()).map_err(unreadable)?;
+        let then = dataset.replay_headers.first().and_then(|header| header.saved_from.as_ref());
+        let then = then.ok_or_else(|| unfit("exists, and is not an undo file".into()))?;
+        let is_same_replay =
+            (&then.replay, &then.cluster, then.log_created) == (&now.replay, &now.cluster, now.log_created);
+        let is_unfinished = undo.marker().exists();
+        if is_same_replay && sets.is_empty() {
+            return Ok(undo);
+        }
+        if is_same_replay && is_unfinished {
+            let mut saved = read(&dataset, &file, encoder).map_err(unreadable)?;
+            if holds(&saved, &sets) {
+                return Ok(undo);
+            }
+            // Someone changed a policy while the replay stood still. That value is the one to go back to, and the
+            // older file keeps the one before it.
+            sets.into_iter().for_each(|(namespace, sets)| add(&mut saved, &namespace, sets.into_values()));
+            sets = saved;
+        }
+        undo.displaces_unfinished = is_unfinished && !is_same_replay;
+        Ok(UndoFile { unsaved: Some(sets), older: Some(next_number(path)), ..undo })
     }
-    let unreadable = |error: Error| unfit(format!("exists, and is not usable: {error}"));
-    let saved = desired::DesiredFile::open(path, &[], &[], &()).map_err(unreadable)?;
-    match &saved.header.saved_from {
-        Some(url) if *url == brokers.cluster.url() => {}
-        Some(url) => return Err(unfit(format!("was saved from {url}, which may be another cluster"))),
-        None => return Err(unfit("exists, and is not an undo file".into())),
+
+    /// Whether an earlier run of this replay has saved all that there is to save.
+    pub fn is_kept(&self) -> bool {
+        self.unsaved.is_none()
     }
-    let saved = saved.fold().map_err(unreadable)?;
-    let covered: BTreeSet<_> = saved.iter().flat_map(|namespace| &namespace.events).map(Event::subject).collect();
-    match plans.iter().flat_map(|plan| &plan.desired.events).find(|event| !covered.contains(&event.subject())) {
-        Some(event) => Err(unfit(format!("was saved for another replay: it lacks {}", event.topic_name()))),
-        None => Ok(true),
+
+    /// Puts everything on disk. Call it before the first event is published.
+    pub fn begin(&self, encoder: Encoder<'_>, now: &SavedFrom) -> Result<(), Error> {
+        let Some(sets) = &self.unsaved else { return Ok(()) };
+        let namespaces: Vec<_> =
+            sets.iter().map(|(name, sets)| (name.as_str(), Verdict::Complete, sets.values().collect())).collect();
+        let write = || {
+            let output = Output::create(&self.path, true)?;
+            encoder.write(&output.file, now.clone(), &namespaces)?;
+            if let Some(older) = &self.older {
+                // Creating the name first fails if another run has taken it meanwhile.
+                File::create_new(older)?;
+                fs::rename(&self.path, older)?;
+            }
+            output.commit()
+        };
+        write().map_err(|source| Error::Write { path: self.path.clone(), source })?;
+        let marker = self.marker();
+        Output::create(&marker, true).and_then(Output::commit).map_err(|source| Error::write(&marker, source))
+    }
+
+    /// Call it once every event is stored.
+    pub fn finish(&self) -> Result<(), Error> {
+        let is_absent = |error: io::Error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) };
+        fs::remove_file(self.marker()).or_else(is_absent).map_err(|source| Error::write(&self.marker(), source))
+    }
+
+    fn marker(&self) -> PathBuf {
+        self.path.with_added_extension("unfinished")
     }
 }
 
-pub fn save(brokers: &TargetCluster, path: &Path, plans: &[NamespacePlan<'_>]) -> Result<(), Error> {
-    let mut states = Vec::new();
-    for NamespacePlan { desired, present, .. } in plans {
-        let live = &present.state.live;
-        let is_new = |subject: &(&[u8], bool)| live.binary_search_by_key(subject, |event| event.subject()).is_err();
-        let mut updates = brokers.empty_updates(desired.events.iter().map(Event::subject).filter(is_new))?;
-        updates.extend(brokers.convert(&present.cluster_log.dataset.schemas, live)?.0);
-        states.push((desired.name, updates));
+fn add(sets: &mut SavedSets, namespace: &str, updates: impl Iterator<Item = Update>) {
+    let mut keyed = updates.map(|update| ((update.topic.clone(), update.global), update)).peekable();
+    if keyed.peek().is_some() {
+        sets.entry(namespace.to_owned()).or_default().extend(keyed);
     }
-    let states: Vec<_> =
-        states.iter().map(|(name, updates)| (*name, Verdict::Complete, updates.iter().collect())).collect();
-    brokers.save(path, &states)
+}
+
+fn read(dataset: &Dataset, file: &Inputs, encoder: Encoder<'_>) -> Result<SavedSets, Error> {
+    let mut sets = SavedSets::new();
+    for namespace in desired::fold(dataset, file, None, &())?.namespaces {
+        add(&mut sets, &namespace.source.name, encoder.convert(&dataset.schemas, &namespace.state.live)?.0.into_iter());
+    }
+    Ok(sets)
+}
+
+fn holds(saved: &SavedSets, needed: &SavedSets) -> bool {
+    needed.iter().all(|(namespace, sets)| {
+        let payload = |subject| Some(&saved.get(namespace)?.get(subject)?.payload);
+        sets.iter().all(|(subject, update)| payload(subject) == Some(&update.payload))
+    })
+}
+
+/// `x.undo.1.avro`, or the first later number that is free.
+fn next_number(path: &Path) -> PathBuf {
+    let numbered = |number: u32| match path.extension() {
+        Some(extension) => path.with_extension(number.to_string()).with_added_extension(extension),
+        None => path.with_added_extension(number.to_string()),
+    };
+    (1..u32::MAX).map(numbered).find(|path| path.symlink_metadata().is_err()).unwrap_or_default()
 }

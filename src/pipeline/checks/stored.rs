@@ -9,6 +9,7 @@ use super::{Cause, Causes, Checker, REWRITE};
 use crate::avro::json;
 use crate::pipeline::error::Error;
 use crate::pipeline::folded::FoldedNamespace;
+use crate::policy::admission::{self, Limits};
 use crate::policy::event::Event;
 use crate::policy::hazards::{DRIFTS, FATAL_NULLS};
 use crate::policy::meaning::CanonicalPolicies;
@@ -18,12 +19,15 @@ use crate::pulsar::names;
 
 impl<'a> Checker<'a> {
     pub(super) fn stored(&self, namespace: &FoldedNamespace<'a>) -> Result<Causes, Error> {
-        let own_cluster = self.cluster.map(str::to_owned).or_else(|| self.source_cluster(namespace));
+        let source_cluster = self.source_cluster(namespace);
+        let has_list =
+            |event| self.folded.policies(event).is_ok_and(|policies| replication::listed_clusters(&policies).is_some());
+        let has_global_lists = namespace.state.live.iter().filter(|event| event.global).any(has_list);
         let each = namespace.state.live.par_iter().try_fold(Causes::default, |mut causes, event| {
             let mut policies = self.folded.policies(event)?;
             self.check_values(event, &policies, &mut causes);
             self.check_name(namespace, event, &policies, &mut causes)?;
-            self.check_clusters(event, &policies, own_cluster.as_deref(), &mut causes);
+            self.check_clusters(event, &policies, source_cluster.as_deref(), has_global_lists, &mut causes);
             if !secrets::find(&mut policies).is_empty() {
                 let remedy = "use a role in place of keys, and guard replay files and bundles like the keys themselves";
                 causes.add(
@@ -43,6 +47,18 @@ impl<'a> Checker<'a> {
         for null in FATAL_NULLS.iter().filter(|null| (null.throws_on)(target.release) && null.is_in(policies)) {
             let summary = format!("after an upgrade in place, {} is null, and {}", null.field, null.effect);
             causes.add(Cause::blocker("null-throws", summary, REWRITE), event.topic_name());
+        }
+        for refusal in admission::refusals(policies, &Limits::default()) {
+            let remedy = "correct the value. `replay` refuses it without --allow-invalid";
+            let cause = match refusal.keeps_topic_from_loading {
+                true => {
+                    Cause::blocker("invalid-value", format!("{}, so these topics do not load", refusal.reason), remedy)
+                }
+                false => {
+                    Cause::warning("invalid-value", format!("{}, which the admin API refuses", refusal.reason), remedy)
+                }
+            };
+            causes.add(cause, event.topic_name());
         }
         for drift in &DRIFTS {
             let differs = |source: Release| (drift.reads_new_way)(source) != (drift.reads_new_way)(target.release);
@@ -114,18 +130,37 @@ impl<'a> Checker<'a> {
         Some(self.conversion.mapping.cluster(&name).to_owned())
     }
 
-    fn check_clusters(&self, event: &Event<'_>, policies: &Value, own_cluster: Option<&str>, causes: &mut Causes) {
+    fn check_clusters(
+        &self,
+        event: &Event<'_>,
+        policies: &Value,
+        source_cluster: Option<&str>,
+        has_global_lists: bool,
+        causes: &mut Causes,
+    ) {
         let Some(listed) = replication::listed_clusters(policies)
-            .filter(|_| self.conversion.target.schema.has_policy("replicationClusters"))
+            .filter(|listed| !listed.is_empty() && self.conversion.target.schema.has_policy("replicationClusters"))
         else {
             return;
         };
-        let listed: Vec<_> = listed.into_iter().map(|name| self.conversion.mapping.cluster(name)).collect();
-        let cause = match own_cluster {
-            Some(own) if replication::deletes_topic(&listed, own) => Cause::blocker(
+        let listed: Vec<_> = listed.iter().map(|name| self.conversion.mapping.cluster(name).to_owned()).collect();
+        // Since PIP-422, a cluster's own log may hold the global list that took a topic away from it.
+        let is_in_force = |own| event.global && Some(own) == source_cluster;
+        let cause = match self.cluster.or(source_cluster) {
+            Some(own) if replication::deletes_topic(&listed, own) && !is_in_force(own) => Cause::blocker(
                 "self-deleting-topic",
                 format!("replicationClusters lacks the cluster {own}, whose brokers would delete these topics"),
-                "convert with --map-cluster OLD=NEW, or correct the list",
+                // A mapping renames a cluster in global lists too, and a peer that such a list lacks deletes the topic.
+                if has_global_lists {
+                    "correct the list"
+                } else {
+                    "convert with --map-cluster OLD=NEW, or correct the list"
+                },
+            ),
+            _ if event.global => Cause::warning(
+                "global-cluster-list",
+                "a global replicationClusters reaches every cluster of the namespace, and each that it lacks deletes the topic",
+                "run `replay` without --execute, which asks those clusters",
             ),
             _ if self.cluster.is_some() => return,
             _ => Cause::warning(
