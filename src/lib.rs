@@ -37,7 +37,7 @@ mod state;
 mod zookeeper;
 
 pub use broker::{Access, Error as ClusterError};
-pub use changelog::{Gap, GapKind, Verdict};
+pub use changelog::{DoubtKind, Fate, Gap, GapKind, LedgerAccount, Verdict};
 pub use pipeline::Error;
 pub use policy::event::Origin;
 pub use policy::meaning::FieldDifference;

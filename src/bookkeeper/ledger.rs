@@ -28,6 +28,8 @@ pub struct Ledger {
     /// Kept out of bundles, whose entries get a fresh CRC32C digest that needs no password.
     pub password: Vec<u8>,
     pub tags: BTreeMap<String, Vec<u8>>,
+    /// When its node was created, in milliseconds since 1970. Only the metadata store knows.
+    pub created: Option<i64>,
 }
 
 impl Ledger {
@@ -42,6 +44,7 @@ impl Ledger {
             password: stored.password.unwrap_or_default(),
             ensembles: stored.segments.into_iter().map(|segment| (segment.first_entry, segment.bookies)).collect(),
             tags: stored.tags.into_iter().filter_map(|tag| tag.key.zip(tag.value)).collect(),
+            created: None,
         })
     }
 
@@ -70,6 +73,7 @@ impl Ledger {
             password: value("password=").and_then(decode).unwrap_or_default(),
             ensembles: braced("ensembles={")?.split_terminator(']').map(ensemble).collect::<Option<_>>()?,
             tags: braced("customMetadata={")?.split_terminator(", ").map(tag).collect::<Option<_>>()?,
+            created: None,
         })
     }
 

@@ -37,6 +37,8 @@ pub struct DeliveredPartition {
     /// The entries in order, each framed by [`entry::wrap_compacted`].
     pub entries: Vec<u8>,
     pub last: Option<Position>,
+    /// The last position that its compacted ledger stands for.
+    pub horizon: Position,
     pub shortfall: Option<Shortfall>,
 }
 
@@ -110,7 +112,13 @@ impl Cluster {
             return Err(compacting());
         }
         connection.request("close a reader", |request| Body::CloseConsumer(Close { id: CONSUMER, request }))?;
-        Ok(DeliveredPartition { name: name.clone(), entries: delivered.entries, last: delivered.last, shortfall })
+        Ok(DeliveredPartition {
+            name: name.clone(),
+            entries: delivered.entries,
+            last: delivered.last,
+            horizon: extent.horizon,
+            shortfall,
+        })
     }
 }
 

@@ -5,22 +5,24 @@
 //! ```
 
 mod format1;
+mod format2;
+mod format2_metadata;
+mod stored;
 
 use std::io::{self, Write};
 use std::ops::Range;
 
 use crate::bookkeeper::put_record_with_crc;
-use crate::changelog::store::Evidence;
-use crate::changelog::{LiveRead, Store};
-use crate::metadata::Metadata;
+use crate::changelog::{Evidence, LiveRead, Store};
+use crate::metadata::{Metadata, NamespaceScope};
 
 pub const MAGIC: [u8; 8] = *b"LLBUNDLE";
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const HEADER_SIZE: usize = 12;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    #[error("this bundle has format {0}, and this ledgerlift reads format {FORMAT}. Use a newer ledgerlift")]
+    #[error("this bundle has format {0}, and this ledgerlift reads formats up to {FORMAT}. Use a newer ledgerlift")]
     Format(u32),
     #[error("this bundle fails its checksum: it is damaged or cut short. Copy it again, or run `export` again")]
     Checksum,
@@ -33,11 +35,13 @@ pub enum Error {
 pub struct Manifest {
     pub metadata: Metadata,
     pub evidence: Evidence,
-    /// The namespaces that the export was limited to, if it was.
-    pub namespaces: Vec<String>,
+    /// The namespaces to be read from it. Only a bundle of format 1 holds parts of others.
+    pub offered: NamespaceScope,
     /// Whether ledgers that the metadata shows to be dead were left out.
     pub lacks_dead_ledgers: bool,
     pub live_reads: Vec<LiveRead>,
+    /// Whether the live reads are those of all of a cluster's namespaces.
+    pub is_whole_live_cluster: bool,
 }
 
 /// Writes one sound copy of each entry of `ledgers`, under a CRC32C digest. Gives the number of entries and of bytes.
@@ -61,7 +65,7 @@ pub fn write(mut out: impl Write, manifest: &Manifest, store: &Store, ledgers: &
         entries += 1;
     }
     manifest.live_reads.iter().flat_map(|live_read| &live_read.partitions).try_for_each(|partition| put(partition))?;
-    let json = serde_json::to_vec(&format1::Manifest::from(manifest))?;
+    let json = serde_json::to_vec(&format2::Manifest::from(manifest))?;
     put(&json)?;
     put(&(json.len() as u64).to_be_bytes())?;
     out.write_all(&checksum.to_be_bytes())?;
@@ -75,16 +79,22 @@ pub fn open(file: &[u8]) -> Result<(Manifest, Range<usize>), Error> {
         return Err(Error::Checksum);
     }
     let format = covered.get(MAGIC.len()..).and_then(<[u8]>::first_chunk).map(|bytes| u32::from_be_bytes(*bytes));
-    if format != Some(FORMAT) {
-        return Err(Error::Format(format.unwrap_or(0)));
+    let format = format.unwrap_or(0);
+    if !(1..=FORMAT).contains(&format) {
+        return Err(Error::Format(format));
     }
     let (mut body, size) = covered[HEADER_SIZE..].split_last_chunk().ok_or(Error::Checksum)?;
     let mut take_last =
         |size: usize| body.len().checked_sub(size).and_then(|at| body.split_off(at..)).ok_or(Error::Checksum);
     let json = take_last(usize::try_from(u64::from_be_bytes(*size)).or(Err(Error::Checksum))?)?;
-    let stored: format1::Manifest = serde_json::from_slice(json).map_err(|error| Error::Manifest(error.to_string()))?;
-    let partition_sizes = stored.partition_sizes.clone();
-    let mut manifest = Manifest::from(stored);
+    let unreadable = |error: serde_json::Error| Error::Manifest(error.to_string());
+    let (partition_sizes, mut manifest): (_, Manifest) = if format == 1 {
+        let stored: format1::Manifest = serde_json::from_slice(json).map_err(unreadable)?;
+        (stored.partition_sizes.clone(), stored.into())
+    } else {
+        let stored: format2::Manifest = serde_json::from_slice(json).map_err(unreadable)?;
+        (stored.partition_sizes(), stored.into())
+    };
     for (live_read, sizes) in manifest.live_reads.iter_mut().zip(partition_sizes).rev() {
         live_read.partitions =
             sizes.iter().rev().map(|size| take_last(*size).map(<[u8]>::to_vec)).collect::<Result<_, _>>()?;

@@ -1,108 +1,128 @@
-//! Where a ledger ends. A closed one says so; for an open one it has to be shown.
+//! Where a ledger ends. A closed ledger's metadata says so; for an open one the bookies' copies have to show it.
 
+use super::bookies::{self, Flaw};
+use super::evidence::Damaged;
 use super::store::Stored;
-use super::{Assessment, Gap, GapKind, Store, bookies};
+use super::{Assessment, Doubt, Gap, GapKind, Store};
 use crate::bookkeeper::digest::{CRC32_SIZE, CRC32C_SIZE, MAC_SIZE};
-use crate::metadata::Metadata;
+use crate::bookkeeper::scan::PAGE_ENTRIES;
+use crate::bytes::Reader;
+use crate::metadata::{Claims, Metadata};
+use crate::pulsar::{Position, entry};
 
+/// Write sets repeat with the size of the ensemble, so this many entries of a hole stand for all of it.
+const LARGEST_ENSEMBLE: usize = 64;
+
+/// Finds the ends of one namespace's ledgers.
 #[derive(Clone, Copy)]
 pub(super) struct LedgerEnds<'a> {
     pub store: &'a Store,
     pub metadata: &'a Metadata,
+    namespace: &'a str,
+    /// A schema ledger that copies which look whole should hold, and do not. Then none of them can testify.
+    lacking_schema: Option<i64>,
 }
 
 impl<'a> LedgerEnds<'a> {
+    pub fn new(store: &'a Store, metadata: &'a Metadata, claims: &Claims<'a>) -> Self {
+        let ends = LedgerEnds { store, metadata, namespace: claims.namespace, lacking_schema: None };
+        let mut schemas = claims.schema_locations().iter().map(|location| location.ledger);
+        let is_lacking = |ledger: &i64| store.pages(*ledger, &(0..1)).is_empty() && ends.whole_bookies_lack(*ledger, 0);
+        LedgerEnds { lacking_schema: schemas.find(is_lacking), ..ends }
+    }
+
     /// The number of entries, if the ledger's own metadata records it.
     pub fn closed(&self, ledger: i64) -> Option<i64> {
         self.metadata.ledger(ledger)?.last_entry.map(|last| last.saturating_add(1))
     }
 
+    /// The highest entry that is sound.
     pub fn last(&self, ledger: i64) -> Option<Stored<'a>> {
         self.store.entries(ledger).next_back()
     }
 
-    /// One past the highest entry that was found sound.
+    /// The original position of a compacted ledger's last sound entry.
+    pub fn last_compacted_position(&self, ledger: i64) -> Option<Position> {
+        Some(entry::unwrap_compacted(&mut Reader(self.last(ledger)?.payload)).ok()?.0)
+    }
+
+    /// One past the highest entry that is sound.
     pub fn seen(&self, ledger: i64) -> i64 {
         self.last(ledger).map_or(0, |last| last.header.entry.saturating_add(1))
     }
 
-    /// The number of entries of a ledger with no recorded end, as far as the files show. Damage past it is a gap.
+    /// The number of entries of an open ledger, as far as the files show. A damaged record past them is a gap.
+    ///
+    /// BookKeeper's `LedgerRecoveryOp` reads on from the last confirmed entry, and ends the ledger before the first
+    /// entry that never reached its quorum. So a hole there, which whole bookies show to be such an entry, is the end.
     pub fn open(&self, ledger: i64, assessment: &mut Assessment) -> i64 {
-        let mut backwards = self.store.entries(ledger).rev().peekable();
-        let Some(&last) = backwards.peek() else { return self.check_beyond(ledger, 0, 0, assessment) };
-        // Recovery reads on from the last confirmed entry, and drops what follows the first that never got through.
-        let mut expected = last.header.entry;
-        let mut end = expected.saturating_add(1);
-        for stored in backwards.take_while(|stored| stored.header.entry > last.header.confirmed) {
-            let hole = stored.header.entry + 1..=expected;
-            end = hole.clone().take(64).find(|entry| self.is_unacknowledged(ledger, *entry)).unwrap_or(end);
-            expected = stored.header.entry - 1;
-        }
-        let hole = last.header.confirmed.saturating_add(1).max(0)..=expected;
-        end = hole.take(64).find(|entry| self.is_unacknowledged(ledger, *entry)).unwrap_or(end);
-        if end <= last.header.entry && !self.store.evidence.damaged.is_empty() {
-            // The hole may be the damage, so it is left in, to be reported as a gap.
-            end = last.header.entry.saturating_add(1);
-        }
-        self.check_beyond(ledger, end, last.header.length, assessment)
+        let Some(last) = self.last(ledger) else { return self.check_for_damage_at(ledger, 0, 0, assessment) };
+        let (confirmed, seen) = (last.header.confirmed.max(-1), last.header.entry.saturating_add(1));
+        let unconfirmed = self.store.entries(ledger).rev().map(|stored| stored.header.entry);
+        let mut present: Vec<_> = unconfirmed.take_while(|entry| *entry > confirmed).chain([confirmed]).collect();
+        present.reverse();
+        let mut holes = present.array_windows().flat_map(|[before, after]| (before + 1..*after).take(LARGEST_ENSEMBLE));
+        // If any record is damaged the hole may be that record, so it is left in, to be reported as a gap.
+        let is_undamaged = self.store.evidence.damaged.is_empty();
+        let end = holes.find(|entry| is_undamaged && self.whole_bookies_lack(ledger, *entry)).unwrap_or(seen);
+        self.check_for_damage_at(ledger, end, last.header.length, assessment)
     }
 
-    /// Looks for a damaged record that would be entry `end` or later. Any one of its header fields may be wrong.
-    fn check_beyond(&self, ledger: i64, end: i64, length: i64, assessment: &mut Assessment) -> i64 {
-        let lost = self.store.evidence.damaged.iter().find(|record| {
-            let header = record.header;
-            let digest_size = record.size.wrapping_sub(header.length.wrapping_sub(length));
-            let length_follows = [CRC32C_SIZE, CRC32_SIZE, MAC_SIZE].map(|size| size as i64).contains(&digest_size);
-            match header.ledger == ledger {
-                true => {
-                    length_follows
-                        || (header.entry >= end && header.length > length)
-                        || (header.entry == end && header.confirmed >= end - 1)
-                }
-                // Every ledger's first entry follows from nothing, so there the id must also be near.
-                false => {
-                    header.entry == end && length_follows && (end > 0 || differ_in_one_byte(header.ledger, ledger))
-                }
-            }
-        });
+    /// Adds a gap if a damaged record may be entry `end` of the ledger or a later one, and gives `end`. `length` is the
+    /// ledger's running length before that entry.
+    fn check_for_damage_at(&self, ledger: i64, end: i64, length: i64, assessment: &mut Assessment) -> i64 {
+        let lost = self.store.evidence.damaged.iter().find(|record| may_continue(record, ledger, end, length));
         if let Some(record) = lost.filter(|record| !self.has_sound_twin(record)) {
             let reason = format!("damaged or cut short in {}, and there is no sound copy", record.place);
             assessment.gaps.push(Gap::new(GapKind::Damaged, reason).at(ledger, end..=end));
+            assessment.reported_damage.push(record.place.clone());
         }
         end
     }
 
     /// Whether the record is merely a bad copy of the entry that its header names.
-    fn has_sound_twin(&self, record: &super::store::Damaged) -> bool {
-        let page = record.header.entry / crate::bookkeeper::scan::PAGE_ENTRIES;
-        let copies = self.store.sound_copies(record.header.ledger, page);
+    fn has_sound_twin(&self, record: &Damaged) -> bool {
+        let copies = self.store.sound_copies(record.header.ledger, record.header.entry / PAGE_ENTRIES);
         copies.iter().any(|copy| (copy.header.entry, copy.header.length) == (record.header.entry, record.header.length))
     }
 
-    fn is_unacknowledged(&self, ledger: i64, entry: i64) -> bool {
-        let is_whole = |bookie: &str| bookies::flaw(&self.store.evidence.directories, bookie).is_none();
+    /// Why the bookie may hold entries of this namespace that the inputs do not.
+    pub fn flaw(&self, bookie: &str) -> Option<Flaw> {
+        let flaw = bookies::flaw(&self.store.evidence.directories, bookie, self.namespace);
+        flaw.or(self.lacking_schema.map(Flaw::LacksSchemaLedger))
+    }
+
+    /// For an entry that is in none of the inputs: whether so many of its bookies were copied whole that it cannot have
+    /// been acknowledged when they were.
+    pub fn whole_bookies_lack(&self, ledger: i64, entry: i64) -> bool {
+        let is_whole = |bookie: &str| self.flaw(bookie).is_none();
         self.metadata.ledger(ledger).is_some_and(|metadata| metadata.never_acknowledged(entry, is_whole))
     }
 
-    /// Why an open ledger may go on past `end`, unless enough of its bookies show that it does not.
-    pub fn doubt(&self, ledger: i64, end: i64) -> Option<String> {
-        if self.is_unacknowledged(ledger, end) {
+    /// Why an open ledger may have more than `end` entries, unless enough of its bookies show that it has not.
+    pub fn doubt(&self, ledger: i64, end: i64) -> Option<Doubt> {
+        if self.whole_bookies_lack(ledger, end) {
             return None;
         }
         let write_set = self.metadata.ledger(ledger).map(|metadata| metadata.write_set(end)).unwrap_or_default();
-        let flaw = |bookie: &&str| {
-            Some(format!("bookie {bookie} {}", bookies::flaw(&self.store.evidence.directories, bookie)?))
-        };
-        let mut flaws: Vec<_> = write_set.iter().filter_map(flaw).collect();
-        if self.store.evidence.lacks_journals() && !flaws.iter().any(|flaw| flaw.contains("journals")) {
-            flaws.push("the bookies were copied without their journals, where the newest entries may be".into());
-        }
-        let because = if flaws.is_empty() { String::new() } else { format!(": {}", flaws.join("; ")) };
-        Some(format!(
-            "ledger {ledger} is open, and nothing proves where it ends{because}. Add the topic's `stats-internal` JSON, \
-             or ZooKeeper's files and those bookies' whole journal and ledger directories"
-        ))
+        let flaws = write_set.into_iter().filter_map(|bookie| Some((bookie.to_owned(), self.flaw(bookie)?))).collect();
+        Some(Doubt::OpenLedger { ledger, flaws, lacks_journals: self.store.evidence.lacks_journals() })
     }
+}
+
+/// Whether a damaged record may be entry `end` of `ledger`, or a later one. The damage may be in any one field of its
+/// header, so the other fields have to fit.
+fn may_continue(record: &Damaged, ledger: i64, end: i64, length: i64) -> bool {
+    let header = record.header;
+    let digest_size = record.size.wrapping_sub(header.length.wrapping_sub(length));
+    let length_follows = [CRC32C_SIZE, CRC32_SIZE, MAC_SIZE].map(|size| size as i64).contains(&digest_size);
+    if header.ledger == ledger {
+        let is_later = header.entry >= end && header.length > length;
+        let is_next = header.entry == end && header.confirmed >= end - 1;
+        return length_follows || is_later || is_next;
+    }
+    // The length of every ledger's first entry follows from 0, so there the ledger id must also be nearly right.
+    header.entry == end && length_follows && (end > 0 || differ_in_one_byte(header.ledger, ledger))
 }
 
 fn differ_in_one_byte(a: i64, b: i64) -> bool {

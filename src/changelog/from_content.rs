@@ -2,69 +2,58 @@
 
 use std::collections::BTreeMap;
 
-use super::ends::LedgerEnds;
-use super::ledger_kinds::{self, EventLedger, LedgerKinds};
+use super::from_listing::Context;
+use super::ledger_kinds::{self, EventLedger};
 use super::{Assessment, Gap, GapKind, Segment};
-use crate::bytes::Reader;
+use crate::pulsar::Position;
 use crate::pulsar::storage::Compaction;
-use crate::pulsar::{Position, entry};
 
-/// The namespace's ledgers, grouped so that no key is in two groups.
-pub(super) fn by_partition<'a>(
-    ledgers: &[(i64, &'a EventLedger)],
-    count: Option<u32>,
-) -> BTreeMap<u32, BTreeMap<i64, &'a EventLedger>> {
-    let spacing = count.unwrap_or_else(|| ledger_kinds::spacing(ledgers.iter().map(|(_, found)| *found)));
-    let mut partitions = BTreeMap::<u32, BTreeMap<_, _>>::new();
-    for (id, found) in ledgers {
-        partitions.entry(found.partition(spacing)).or_default().insert(*id, *found);
+/// Ledgers of events, by id.
+pub(super) type EventLedgers<'a> = BTreeMap<i64, &'a EventLedger>;
+
+/// The ledgers, grouped so that no key is in two groups. `count` is the number of partitions, if it is known.
+pub(super) fn by_partition<'a>(ledgers: &EventLedgers<'a>, count: Option<u32>) -> BTreeMap<u32, EventLedgers<'a>> {
+    let spacing = count.unwrap_or_else(|| ledger_kinds::spacing(ledgers.values().copied()));
+    let mut partitions = BTreeMap::<u32, EventLedgers<'a>>::new();
+    for (id, ledger) in ledgers {
+        partitions.entry(ledger.partition(spacing)).or_default().insert(*id, *ledger);
     }
     partitions
 }
 
-/// The latest record of the cursors that have ever pointed at one of these ledgers.
-pub(super) fn latest_compaction(kinds: &LedgerKinds, ledgers: &BTreeMap<i64, &EventLedger>) -> Option<Compaction> {
-    let points_here =
-        |record: &Compaction| ledgers.contains_key(&record.ledger) || ledgers.contains_key(&record.horizon.ledger);
-    kinds.cursors.values().filter(|records| records.iter().any(points_here)).flatten().copied().max()
-}
-
-/// `known` is the latest pair that any cursor record names.
+/// The segments of one partition. `listed` is the latest compaction that any listing of it names.
 pub(super) fn segments(
-    ends: LedgerEnds<'_>,
-    ledgers: &BTreeMap<i64, &EventLedger>,
-    known: Option<Compaction>,
+    Context { ends, kinds, .. }: Context<'_>,
+    ledgers: &EventLedgers<'_>,
+    listed: Option<Compaction>,
     assessment: &mut Assessment,
 ) -> Vec<Segment> {
     let end =
         |ledger, assessment: &mut Assessment| ends.closed(ledger).unwrap_or_else(|| ends.open(ledger, assessment));
-    let last_position = |ledger| Some(entry::unwrap_compacted(&mut Reader(ends.last(ledger)?.payload)).ok()?.0);
+    let named = ledgers.keys().filter_map(|ledger| kinds.latest_compaction(*ledger)).max().max(listed);
     let (mut segments, mut horizon) = (Vec::new(), Position::START);
 
     // A compacted ledger that no cursor names may be unfinished, so it stands only for the positions that it reaches.
-    let is_unnamed = |id: i64| known.is_none_or(|known| id > known.ledger);
-    for (id, _) in ledgers.iter().rev().filter(|(id, found)| found.compacted && is_unnamed(**id)) {
-        if let Some(last) = last_position(*id).filter(|last| *last > horizon) {
-            segments
-                .push(Segment { compacted: Some((horizon, last)), ..Segment::compacted(*id, end(*id, assessment)) });
+    let is_unnamed = |id: i64| named.is_none_or(|named| id > named.ledger);
+    for (id, _) in ledgers.iter().rev().filter(|(id, ledger)| ledger.compacted && is_unnamed(**id)) {
+        if let Some(last) = ends.last_compacted_position(*id).filter(|last| *last > horizon) {
+            let whole = Segment::compacted(*id, end(*id, assessment));
+            segments.push(Segment { compacted: Some((horizon, last)), ..whole });
             horizon = last;
         }
     }
-    if let Some(known) = known.filter(|known| known.horizon > horizon) {
-        if !ledgers.contains_key(&known.ledger) && ends.closed(known.ledger) != Some(0) {
+    if let Some(named) = named.filter(|named| named.horizon > horizon) {
+        if !ledgers.contains_key(&named.ledger) && ends.closed(named.ledger) != Some(0) {
             let reason = "the compaction cursor names this compacted ledger, which is in none of the inputs";
-            assessment.gaps.push(Gap::new(GapKind::Missing, reason).in_ledger(known.ledger));
+            assessment.gaps.push(Gap::new(GapKind::Missing, reason).in_ledger(named.ledger));
         }
-        segments.push(Segment {
-            compacted: Some((horizon, Position::END)),
-            ..Segment::compacted(known.ledger, end(known.ledger, assessment))
-        });
-        horizon = known.horizon;
+        let whole = Segment::compacted(named.ledger, end(named.ledger, assessment));
+        segments.push(Segment { compacted: Some((horizon, Position::END)), ..whole });
+        horizon = named.horizon;
     }
 
-    for (id, _) in ledgers.range(horizon.ledger..).filter(|(_, found)| !found.compacted) {
-        let start = if *id == horizon.ledger { horizon.entry.saturating_add(1).max(0) } else { 0 };
-        segments.push(Segment::data(*id, start..end(*id, assessment)));
+    for (id, _) in ledgers.range(horizon.ledger..).filter(|(_, ledger)| !ledger.compacted) {
+        segments.push(Segment::data(*id, horizon.first_entry_after(*id)..end(*id, assessment)));
     }
     segments
 }

@@ -1,61 +1,172 @@
-//! A partition's log as its metadata describes it: the compacted ledger, then the listed ledgers past the horizon.
+//! A partition's log as its listing describes it: the compacted ledger, then the listed ledgers past the horizon.
+
+use std::cell::LazyCell;
 
 use super::ends::LedgerEnds;
-use super::{Assessment, Gap, GapKind, Segment};
-use crate::bytes::Reader;
-use crate::metadata::Listing;
-use crate::pulsar::storage::{self, Compaction, ListedLedger};
-use crate::pulsar::{Position, entry};
+use super::ledger_kinds::LedgerKinds;
+use super::{Assessment, Doubt, Gap, GapKind, Segment, Verdict};
+use crate::metadata::tags::{self, Role, Tagged};
+use crate::metadata::{Break, Claims, Listed, ListedBy};
+use crate::pulsar::Position;
+use crate::pulsar::storage::{self, Compaction, Cursor, ListedLedger};
 
-pub(super) struct Partition<'a> {
+/// All that the inputs have about one namespace.
+#[derive(Clone, Copy)]
+pub(super) struct Context<'a> {
     pub ends: LedgerEnds<'a>,
-    pub listing: &'a Listing,
-    /// From any stats of this partition whose last ledger is the listing's.
-    pub last_confirmed: Option<Position>,
-    /// Whether the cluster has a compacted ledger for it, if that is known.
-    pub has_compacted_ledger: Option<bool>,
+    pub claims: &'a Claims<'a>,
+    pub kinds: &'a LedgerKinds,
 }
 
-impl Partition<'_> {
-    /// The pair in force: the cursor ledger's last entry if there is such a ledger, else the listing's own.
-    pub fn compaction(&self, assessment: &mut Assessment) -> Option<Compaction> {
-        let cursor = self.listing.cursor;
-        let Some(ledger) = cursor.ledger.filter(|_| self.has_compacted_ledger != Some(false)) else {
-            return cursor.compaction;
-        };
-        let end = self.ends.closed(ledger).unwrap_or_else(|| {
-            let end = self.ends.open(ledger, assessment);
-            assessment.doubts.extend(self.ends.doubt(ledger, end).filter(|_| end > 0));
-            end
+/// One partition, with the listing that is followed for it.
+pub(super) struct Partition<'a> {
+    pub context: Context<'a>,
+    pub listed: &'a Listed<'a>,
+    /// From any stats of this partition that end in the same ledger as `listed`.
+    pub last_confirmed: Option<Position>,
+    pub compaction: Option<Compaction>,
+}
+
+impl<'a> Partition<'a> {
+    /// Follows the latest of one partition's listings. `None` if there is none.
+    pub fn follow(context: Context<'a>, listings: &[&'a Listed<'a>], assessment: &mut Assessment) -> Option<Self> {
+        let last_ledger = listings.iter().map(|listed| listed.listing.last_ledger()).max()?;
+        let latest = || listings.iter().copied().filter(|listed| listed.listing.last_ledger() == last_ledger);
+        let last_confirmed = latest().filter_map(|listed| listed.listing.last_confirmed).max();
+        let candidates = latest().map(|listed| {
+            let mut partition = Partition { context, listed, last_confirmed, compaction: None };
+            let mut own = Assessment::default();
+            partition.compaction = partition.compaction_in_force(&mut own);
+            own.doubts.extend(partition.doubt_of_source());
+            (partition, own)
         });
-        let last = self.ends.store.entries(ledger).rfind(|stored| stored.header.entry < end);
-        match last.filter(|stored| stored.header.entry == end - 1).map(|stored| storage::cursor_entry(stored.payload)) {
-            Some(Ok(compaction)) => compaction,
-            _ => {
-                let reason =
-                    "the compaction cursor's last entry, which names the compacted ledger, is in none of the inputs";
-                assessment.gaps.push(Gap::new(GapKind::Missing, reason).in_ledger(ledger));
-                last.and_then(|stored| storage::cursor_entry(stored.payload).ok()?).or(cursor.compaction)
-            }
-        }
+        // Of two listings with the same compaction, prefer one that proves it: stats hold the horizon, while a log's
+        // node needs the cursor's ledger. If both prove it, prefer the node, which says when the log was created.
+        let (partition, own) = candidates.max_by_key(|(partition, own)| {
+            let Listed { by, listing, .. } = partition.listed;
+            let is_exact = !matches!(by, ListedBy::Tags(_));
+            (
+                partition.compaction.map(|compaction| compaction.ledger),
+                own.verdict() == Verdict::Complete,
+                is_exact,
+                partition.compaction,
+                matches!(by, ListedBy::Node(_)),
+                listing.last_confirmed,
+            )
+        })?;
+        assessment.extend(own);
+        Some(partition)
     }
 
-    /// With `with_passed`, the listed ledgers count from their start, and the compacted one only before them.
-    pub fn segments(
-        &self,
-        compaction: Option<Compaction>,
-        with_passed: bool,
-        assessment: &mut Assessment,
-    ) -> Vec<Segment> {
-        let mut horizon = compaction.map_or(Position::START, |compaction| compaction.horizon);
-        let mut segments = Vec::from_iter(compaction.map(|compaction| self.compacted(compaction, assessment)));
-        if let (true, Some(first), Some(compacted)) = (with_passed, self.listing.ledgers.first(), segments.first_mut())
+    /// The last position that the compacted ledger stands for.
+    pub fn horizon(&self) -> Position {
+        self.compaction.map_or(Position::START, |compaction| compaction.horizon)
+    }
+
+    /// This partition's ledgers in BookKeeper's tree.
+    pub fn tagged(&self, role: Role) -> impl Iterator<Item = Tagged<'a>> {
+        let own = move |tagged: &Tagged<'_>| tagged.role == role && tagged.partition == self.listed.partition;
+        self.context.claims.tagged.iter().copied().filter(own)
+    }
+
+    /// Why the listing's source may be out of date, or lack a ledger.
+    fn doubt_of_source(&self) -> Option<Doubt> {
+        let (ListedBy::Node(source) | ListedBy::Tags(source)) = self.listed.by else { return None };
+        let Context { ends, claims, .. } = self.context;
+        let on_disk = ends.store.evidence.highest_ledger(claims.namespace);
+        if let Some(ledger) = on_disk.filter(|ledger| claims.is_older_than(*ledger)) {
+            return Some(Doubt::ZooKeeperIsOlder { ledger });
+        }
+        let is_whole = |bookie: &String| ends.flaw(bookie).is_none();
+        // Any ledger of events that a partial list leaves out is then among the inputs, and has to be accounted for.
+        let is_made_good =
+            |broken: &&_| matches!(broken, Break::MayBePartial { bookies } if bookies.iter().all(is_whole));
+        source.broken.as_ref().filter(|broken| !is_made_good(broken)).cloned().map(Doubt::BrokenMetadata)
+    }
+
+    fn compaction_in_force(&self, assessment: &mut Assessment) -> Option<Compaction> {
+        let listing = &self.listed.listing;
+        let Some(ledger) = listing.cursor.ledger else { return listing.cursor.compaction };
+        let mut of_cursor = Assessment::default();
+        let cursor = self.last_cursor_entry(ledger, &mut of_cursor).unwrap_or(listing.cursor);
+        // Until a log is compacted its cursor has nothing to tell, and BookKeeper's tree shows whether it was.
+        let knows_its_ledgers = self.tagged(Role::Data).next().is_some();
+        if cursor.compaction.is_none() && knows_its_ledgers && self.tagged(Role::Compacted).next().is_none() {
+            return None;
+        }
+        assessment.extend(of_cursor);
+
+        // The cursor's entries are from the bookies' copies, and the listing can be later. A later compaction shows in
+        // the deletion of the cursor's compacted ledger, or in the trimming of ledgers that the cursor has not passed.
+        let named = cursor.compaction.map(|compaction| compaction.ledger);
+        let later = tags::latest_compaction(self.tagged(Role::Compacted)).filter(|later| Some(later.ledger) > named);
+        let has_moved_on = |later: &Compaction| {
+            let is_trimmed = |mark: Position| later.horizon > mark && listing.first_ledger() > Some(mark.ledger);
+            let is_gone = |named| self.tagged(Role::Compacted).all(|tagged| tagged.id != named);
+            named.is_some_and(is_gone) || cursor.mark.is_some_and(is_trimmed)
+        };
+        later.filter(has_moved_on).or(cursor.compaction)
+    }
+
+    /// While a cursor has a ledger, its node is stale and that ledger's last entry counts (`ManagedCursorImpl`).
+    fn last_cursor_entry(&self, ledger: i64, assessment: &mut Assessment) -> Option<Cursor> {
+        let ends = self.context.ends;
+        let end = ends.closed(ledger).unwrap_or_else(|| {
+            let end = ends.open(ledger, assessment);
+            assessment.doubts.extend(ends.doubt(ledger, end).filter(|_| end > 0));
+            end
+        });
+        let last = ends.store.entries(ledger).rfind(|stored| stored.header.entry < end);
+        let cursor = last.and_then(|stored| storage::cursor_entry(stored.payload).ok());
+        if cursor.is_none() || last.is_some_and(|stored| stored.header.entry != end - 1) {
+            let reason =
+                "the compaction cursor's last entry, which names the compacted ledger, is in none of the inputs";
+            assessment.gaps.push(Gap::new(GapKind::Missing, reason).in_ledger(ledger));
+        }
+        cursor
+    }
+
+    /// The number of entries in the compacted ledger, if any metadata says.
+    pub fn compacted_entries(&self) -> Option<i64> {
+        let listing = &self.listed.listing;
+        let by_stats = listing.compacted_entries.filter(|_| listing.cursor.compaction == self.compaction);
+        self.context.ends.closed(self.compaction?.ledger).or(by_stats)
+    }
+
+    /// The gap for a compaction that ran after the bookies were copied, and before the metadata was.
+    pub fn compaction_after_the_copies(&self) -> Option<Gap> {
+        let Context { ends, claims, kinds } = self.context;
+        let (ledger, entries) = (self.compaction?.ledger, self.compacted_entries()?);
+        if ends.seen(ledger) >= entries || kinds.latest_compaction(ledger).is_some() {
+            return None;
+        }
+        let evidence = &ends.store.evidence;
+        let is_newest = !evidence.directories.is_empty() && Some(ledger) >= evidence.highest_ledger(claims.namespace);
+        let cause = if ends.whole_bookies_lack(ledger, entries - 1) {
+            "a compaction wrote this ledger between the copy of the bookies and that of the metadata"
+        } else if is_newest {
+            "this ledger is newer than the bookies' files, so a compaction ran between their copy and that of the \
+             metadata, or its own bookies are not among the inputs"
+        } else {
+            return None;
+        };
+        let reason =
+            format!("{cause}. Copy the bookies again, and then the metadata; --salvage uses the older ledgers");
+        Some(Gap::new(GapKind::Missing, reason).in_ledger(ledger))
+    }
+
+    /// With `from_first_listed`, the listed ledgers count from their start, and the compacted one only before them.
+    pub fn segments(&self, from_first_listed: bool, assessment: &mut Assessment) -> Vec<Segment> {
+        let listing = &self.listed.listing;
+        let mut horizon = self.horizon();
+        let mut segments = Vec::from_iter(self.compaction.map(|compaction| self.compacted(compaction, assessment)));
+        if let (true, Some(first), Some(compacted)) = (from_first_listed, listing.first_ledger(), segments.first_mut())
         {
-            horizon = horizon.min(Position { ledger: first.id, entry: -1 });
+            horizon = horizon.min(Position { ledger: first, entry: -1 });
             compacted.compacted = Some((Position::START, horizon));
         }
-        for listed in self.listing.ledgers.iter().filter(|listed| listed.id >= horizon.ledger) {
-            let start = if listed.id == horizon.ledger { horizon.entry.saturating_add(1).max(0) } else { 0 };
+        for listed in listing.ledgers.iter().filter(|listed| listed.id >= horizon.ledger) {
+            let start = horizon.first_entry_after(listed.id);
             let end = self.end(listed, start, assessment);
             segments.push(Segment { offloaded: listed.offloaded, ..Segment::data(listed.id, start..end) });
         }
@@ -63,48 +174,52 @@ impl Partition<'_> {
     }
 
     fn compacted(&self, Compaction { ledger, horizon }: Compaction, assessment: &mut Assessment) -> Segment {
-        if let Some(entries) = self.ends.closed(ledger).or(self.listing.compacted_entries) {
+        if let Some(entries) = self.compacted_entries() {
             return Segment::compacted(ledger, entries);
         }
-        let end = self.ends.open(ledger, assessment);
-        let last = self.ends.last(ledger).and_then(|last| entry::unwrap_compacted(&mut Reader(last.payload)).ok());
-        if self.has_compacted_ledger.is_some() && self.ends.metadata.ledger(ledger).is_none() {
-            let reason = "the compaction cursor names this ledger, which the cluster's metadata no longer has. The cursor's newer entries are in none of the inputs, or the copies are from different times";
-            assessment.gaps.push(Gap::new(GapKind::Missing, reason).in_ledger(ledger));
-        } else if last.is_none() {
-            assessment
-                .gaps
-                .push(Gap::new(GapKind::Missing, "this compacted ledger is in none of the inputs").in_ledger(ledger));
-        } else if last.is_some_and(|(position, _)| position < horizon) {
-            assessment.doubts.push(format!(
-                "nothing says how many entries compacted ledger {ledger} has. Add the topic's `stats-internal` JSON"
-            ));
+        let Context { ends, claims, .. } = self.context;
+        let end = ends.open(ledger, assessment);
+        match ends.last_compacted_position(ledger) {
+            None => {
+                let reason = match claims.shows_deleted(ledger) {
+                    true => {
+                        "the compaction cursor names this compacted ledger, which BookKeeper no longer has. \
+                             --salvage looks for it in the files all the same"
+                    }
+                    false => "this compacted ledger is in none of the inputs",
+                };
+                assessment.gaps.push(Gap::new(GapKind::Missing, reason).in_ledger(ledger));
+            }
+            Some(last) if last < horizon => assessment.doubts.push(Doubt::UnknownCompactedLength { ledger }),
+            Some(_) => {}
         }
         Segment::compacted(ledger, end)
     }
 
+    /// The number of entries in a listed ledger, of which those from `start` on count.
     fn end(&self, listed: &ListedLedger, start: i64, assessment: &mut Assessment) -> i64 {
-        let ledger = listed.id;
-        if let Some(entries) = listed.entries.or(self.ends.closed(ledger)) {
+        let (ends, ledger) = (self.context.ends, listed.id);
+        if let Some(entries) = listed.entries.or(ends.closed(ledger)) {
             return entries;
         }
-        let is_last = self.listing.ledgers.last() == Some(listed);
+        // The last confirmed entry is in an earlier ledger for as long as this one is empty.
         let confirmed =
             self.last_confirmed.map(|last| if last.ledger == ledger { last.entry.saturating_add(1) } else { 0 });
-        let seen = std::cell::LazyCell::new(|| self.ends.seen(ledger));
+        let seen = LazyCell::new(|| ends.seen(ledger));
         if let Some(confirmed) = confirmed.filter(|confirmed| *confirmed >= *seen) {
             // Damage just past the confirmed entries would show that the stats are behind.
             if confirmed == *seen {
-                self.ends.open(ledger, assessment);
+                ends.open(ledger, assessment);
             }
             return confirmed;
         }
-        let end = self.ends.open(ledger, assessment).max(start).max(confirmed.unwrap_or(0));
-        let doubt = self.ends.doubt(ledger, end).filter(|_| is_last || *seen > 0);
-        assessment.doubts.extend(match confirmed {
-            Some(_) => doubt.map(|_| format!("the stats are older than the data: ledger {ledger} goes on past their last confirmed entry. Take the stats again")),
-            None => doubt,
-        });
+        let end = ends.open(ledger, assessment).max(start).max(confirmed.unwrap_or(0));
+        // A ledger that was empty when it was closed can stay in a node's list, without a number of entries.
+        let is_last = self.listed.listing.last_ledger() == Some(ledger);
+        let was_empty = !is_last && *seen == 0 && !matches!(self.listed.by, ListedBy::Tags(_));
+        if let Some(doubt) = ends.doubt(ledger, end).filter(|_| !was_empty) {
+            assessment.doubts.push(if confirmed.is_some() { Doubt::StatsAreOlder { ledger } } else { doubt });
+        }
         end
     }
 }

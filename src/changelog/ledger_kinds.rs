@@ -1,6 +1,6 @@
 //! Tells by their content which ledgers hold policy events, their schemas, or a compaction horizon.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use memchr::memmem;
 use rayon::prelude::*;
@@ -23,19 +23,23 @@ pub struct EventLedger {
     pub compacted: bool,
     /// The routing hashes of some of its keys. All are equal modulo the partition count.
     pub hashes: BTreeSet<u32>,
+    /// The publish time of its first event in the inputs, in milliseconds since 1970.
+    pub first_event: Option<i64>,
     /// Tombstones alone could as well be another topic's.
-    only_tombstones: bool,
+    pub only_tombstones: bool,
 }
 
+/// The ledgers in the store that matter, by what they hold.
 #[derive(Debug, Default)]
 pub struct LedgerKinds {
     pub events: BTreeMap<i64, EventLedger>,
-    /// With their namespace.
+    /// Each schema ledger's namespace and schema.
     pub schemas: BTreeMap<i64, (String, StoredSchema)>,
     /// Each cursor ledger's records, oldest first, whichever topic they belong to.
     pub cursors: BTreeMap<i64, Vec<Compaction>>,
     /// Ledgers of policy events under MAC digests that no known password verifies, with their namespace.
     pub locked: BTreeMap<i64, String>,
+    latest_compactions: HashMap<i64, Compaction>,
 }
 
 enum Content {
@@ -45,6 +49,7 @@ enum Content {
     Locked(String),
 }
 
+/// An entry of a compacted ledger starts with the size of a message id, and then its first field (`RawMessageImpl`).
 fn is_compacted(payload: &[u8]) -> bool {
     matches!(payload, [0, 0, 0, _, 0x08, ..])
 }
@@ -54,7 +59,7 @@ fn pulsar_entry(payload: &[u8]) -> Option<Entry<'_>> {
     Entry::parse(bytes).ok()
 }
 
-/// A quick look that never misses a payload of ours, and rejects nearly all others.
+/// A quick test that passes every event, schema and compaction record of a `__change_events`, and few other payloads.
 pub fn may_matter(payload: &[u8]) -> bool {
     let mentions = |text: &str| memmem::find(payload, text.as_bytes()).is_some();
     match payload.first() {
@@ -89,31 +94,26 @@ impl LedgerKinds {
             match content {
                 Content::Events(found) => drop(kinds.events.insert(ledger, found)),
                 Content::Schema(namespace, schema) => drop(kinds.schemas.insert(ledger, (namespace, schema))),
-                Content::Cursor(records) => drop(kinds.cursors.insert(ledger, records)),
+                Content::Cursor(records) => kinds.add_cursor(ledger, records),
                 Content::Locked(namespace) => drop(kinds.locked.insert(ledger, namespace)),
             }
         }
         kinds
     }
 
-    /// Every ledger that may belong to a selected namespace. A cursor's ledger does not say whose it is.
-    pub fn ledgers(&self, selects: impl Fn(&str) -> bool) -> Vec<i64> {
-        let events = self.events.iter().map(|(id, found)| (id, &found.namespace));
-        let named = events.chain(self.schemas.iter().map(|(id, (namespace, _))| (id, namespace)));
-        named
-            .filter(|(_, namespace)| selects(namespace))
-            .map(|(id, _)| id)
-            .chain(self.cursors.keys())
-            .copied()
-            .collect()
+    /// The latest record of the cursors that have ever pointed at this ledger, as their compacted ledger or horizon.
+    pub fn latest_compaction(&self, ledger: i64) -> Option<Compaction> {
+        self.latest_compactions.get(&ledger).copied()
     }
 
-    /// Leaves out the ledgers of tombstones whose namespace shows no other sign of policies.
-    pub fn namespaces(&self) -> impl Iterator<Item = (i64, &str)> {
-        self.events
-            .iter()
-            .filter(|(_, found)| !found.only_tombstones)
-            .map(|(id, found)| (*id, found.namespace.as_str()))
+    fn add_cursor(&mut self, ledger: i64, records: Vec<Compaction>) {
+        if let Some(&latest) = records.iter().max() {
+            for pointed_at in records.iter().flat_map(|record| [record.ledger, record.horizon.ledger]) {
+                let known = self.latest_compactions.entry(pointed_at).or_insert(latest);
+                *known = latest.max(*known);
+            }
+        }
+        self.cursors.insert(ledger, records);
     }
 }
 
@@ -124,7 +124,9 @@ fn classify(store: &Store, ledger: i64) -> Option<Content> {
         return (!found.only_tombstones).then_some(Content::Locked(found.namespace));
     };
     match first.first()? {
-        0x08 => Some(Content::Cursor(entries.filter_map(|entry| storage::cursor_entry(entry.payload).ok()?).collect())),
+        0x08 => Some(Content::Cursor(
+            entries.filter_map(|entry| storage::cursor_entry(entry.payload).ok()?.compaction).collect(),
+        )),
         0x12 => {
             let schema = storage::schema_entry(first)?;
             Some(Content::Schema(LogName::from_path(&schema.id)?.namespace, schema))
@@ -134,7 +136,13 @@ fn classify(store: &Store, ledger: i64) -> Option<Content> {
 }
 
 fn classify_events<'a>(payloads: impl Iterator<Item = &'a [u8]>, compacted: bool) -> Option<EventLedger> {
-    let mut found = EventLedger { namespace: String::new(), compacted, hashes: BTreeSet::new(), only_tombstones: true };
+    let mut found = EventLedger {
+        namespace: String::new(),
+        compacted,
+        hashes: BTreeSet::new(),
+        first_event: None,
+        only_tombstones: true,
+    };
     let mut foreign = 0;
     for entry in payloads.filter_map(pulsar_entry) {
         let plain = std::cell::OnceCell::<Vec<u8>>::new();
@@ -148,12 +156,14 @@ fn classify_events<'a>(payloads: impl Iterator<Item = &'a [u8]>, compacted: bool
                     topic.namespace.clone_into(&mut found.namespace);
                     found.only_tombstones = message.payload.is_empty();
                 }
+                found.first_event.get_or_insert(entry.metadata.publish_time as i64);
                 found.hashes.insert(names::routing_hash(&String::from_utf8_lossy(message.key.unwrap_or_default())));
             }
             _ => foreign += 1,
         });
-        let settled = found.hashes.len() >= ROUTED_KEYS || spacing([&found]) == 1;
-        if if found.only_tombstones { foreign >= FOREIGN_MESSAGES } else { settled } {
+        let knows_partition = found.hashes.len() >= ROUTED_KEYS || spacing([&found]) == 1;
+        let has_seen_enough = if found.only_tombstones { foreign >= FOREIGN_MESSAGES } else { knows_partition };
+        if has_seen_enough {
             break;
         }
     }
@@ -172,6 +182,7 @@ pub fn spacing<'a>(ledgers: impl IntoIterator<Item = &'a EventLedger>) -> u32 {
 }
 
 impl EventLedger {
+    /// The partition that its keys route to, of `spacing`. With 0, each key is taken for a partition of its own.
     pub fn partition(&self, spacing: u32) -> u32 {
         self.hashes.first().map_or(0, |hash| hash.checked_rem(spacing).unwrap_or(*hash))
     }

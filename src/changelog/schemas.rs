@@ -1,13 +1,14 @@
 //! Which schema text each of a namespace's version numbers stands for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use sha2::{Digest, Sha256};
 
-use super::ends::LedgerEnds;
+use super::from_listing::Context;
 use super::ledger_kinds::LedgerKinds;
-use crate::metadata::{self, Listing};
-use crate::pulsar::storage;
+use super::owners::Owners;
+use crate::metadata::{Listed, Metadata};
+use crate::pulsar::storage::{self, StoredSchema};
 
 #[derive(Debug, Clone, Default)]
 pub struct WriterSchemas {
@@ -18,8 +19,36 @@ pub struct WriterSchemas {
     pub unnumbered: BTreeSet<String>,
 }
 
-/// The folders of stats files, each with the namespaces that it has stats of.
-pub(super) type Folders<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
+/// A schema's text, and the version that it claims to be.
+type Offer<'a> = (Option<i64>, &'a String);
+
+/// The schemas among the inputs, by the namespaces that they may be of.
+#[derive(Default)]
+pub(super) struct SchemaIndex<'a> {
+    in_ledgers: HashMap<&'a str, Vec<(i64, &'a StoredSchema)>>,
+    in_documents: HashMap<&'a str, Vec<Offer<'a>>>,
+    /// The texts of documents that lie beside no stats.
+    of_anyone: BTreeSet<&'a String>,
+}
+
+impl<'a> SchemaIndex<'a> {
+    pub fn new(metadata: &'a Metadata, kinds: &'a LedgerKinds, owners: &'a Owners<'a>) -> Self {
+        let mut index = SchemaIndex::default();
+        for (ledger, (namespace, schema)) in &kinds.schemas {
+            index.in_ledgers.entry(namespace).or_default().push((*ledger, schema));
+        }
+        for document in &metadata.schemas {
+            // Beside the stats of several namespaces, a version number may be any one's.
+            match owners.of_document(document).filter(|beside| beside.len() == 1).and_then(BTreeSet::first) {
+                Some(namespace) => {
+                    index.in_documents.entry(namespace).or_default().push((document.version, &document.text))
+                }
+                None => drop(index.of_anyone.insert(&document.text)),
+            }
+        }
+        index
+    }
+}
 
 impl WriterSchemas {
     pub fn hash(text: &str) -> Vec<u8> {
@@ -29,44 +58,32 @@ impl WriterSchemas {
     /// Asks the most reliable source first: the locator, the ledgers that the stats list, the admin API's JSON, and
     /// then any schema ledger that bears the topic's name.
     pub(super) fn find(
-        namespace: &str,
-        LedgerEnds { store, metadata }: LedgerEnds<'_>,
-        kinds: &LedgerKinds,
-        listings: &[&Listing],
-        folders: &Folders<'_>,
+        Context { ends, claims, .. }: Context<'_>,
+        listings: &[Listed<'_>],
+        index: &SchemaIndex<'_>,
     ) -> Self {
         let mut schemas = WriterSchemas::default();
-        for location in
-            metadata.cluster_wide.iter().filter_map(|cluster_wide| cluster_wide.schemas.get(namespace)).flatten()
-        {
-            let mut stored = store.entries(location.ledger).filter_map(|entry| storage::schema_entry(entry.payload));
+        for location in claims.schema_locations() {
+            let mut stored =
+                ends.store.entries(location.ledger).filter_map(|entry| storage::schema_entry(entry.payload));
             match stored.find(|schema| WriterSchemas::hash(&schema.text) == location.sha256) {
                 Some(schema) => drop(schemas.by_version.insert(location.version, schema.text)),
                 None => drop(schemas.hashes.insert(location.version, location.sha256.clone())),
             }
         }
 
-        let found: Vec<_> = kinds.schemas.iter().filter(|(_, (owner, _))| owner == namespace).collect();
-        let is_listed = |ledger: &i64| listings.iter().any(|listing| listing.schema_ledgers.contains(ledger));
-        schemas.offer(
-            found
-                .iter()
-                .filter(|(ledger, _)| is_listed(ledger))
-                .map(|(_, (_, schema))| (Some(schema.version), &schema.text)),
-        );
-        schemas.offer(metadata.schemas.iter().filter_map(
-            |document| match folders.get(metadata::folder(&document.file)) {
-                Some(owners) if !owners.contains(namespace) => None,
-                Some(owners) if owners.len() == 1 => Some((document.version, &document.text)),
-                _ => Some((None, &document.text)),
-            },
-        ));
-        schemas.offer(found.iter().map(|(_, (_, schema))| (Some(schema.version), &schema.text)));
+        let in_ledgers = || index.in_ledgers.get(claims.namespace).into_iter().flatten();
+        let is_listed = |ledger: &i64| listings.iter().any(|listed| listed.listing.schema_ledgers.contains(ledger));
+        let listed = in_ledgers().filter(|(ledger, _)| is_listed(ledger));
+        schemas.offer(listed.map(|(_, schema)| (Some(schema.version), &schema.text)));
+        schemas.offer(index.in_documents.get(claims.namespace).into_iter().flatten().copied());
+        schemas.offer(index.of_anyone.iter().map(|text| (None, *text)));
+        schemas.offer(in_ledgers().map(|(_, schema)| (Some(schema.version), &schema.text)));
         schemas
     }
 
     /// Fills versions that are still unknown. Two texts that claim one version settle nothing.
-    fn offer<'a>(&mut self, offers: impl Iterator<Item = (Option<i64>, &'a String)>) {
+    fn offer<'a>(&mut self, offers: impl Iterator<Item = Offer<'a>>) {
         let mut claims = BTreeMap::<Option<i64>, BTreeSet<&String>>::new();
         for (version, text) in offers {
             claims.entry(version).or_default().insert(text);

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::bookies::Directory;
-use super::{Assessment, Gap, GapKind, Segment};
+use super::{Assessment, Evidence, Gap, GapKind, Segment};
 use crate::bookkeeper::digest::{MAC_SIZE, Verifier};
 use crate::bookkeeper::scan::{PAGE_ENTRIES, Run};
 use crate::bookkeeper::{Header, records};
@@ -12,58 +11,21 @@ use crate::bytes::Reader;
 use crate::cpu;
 use crate::pulsar::{Position, entry};
 
-/// Without the prefetch, a final state takes 6% more CPU time.
+/// How far ahead of a record the file is prefetched. Without that, converting to a final state takes 6% more CPU time.
 const PREFETCH_DISTANCE: usize = 2048;
 const USUAL_RECORD_BYTES: usize = 384;
 
 pub type Bytes = Box<dyn AsRef<[u8]> + Send + Sync>;
 
-/// A record that failed its digest. It shows that something was written, even if not what.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Damaged {
-    pub header: Header,
-    /// Its digest and payload together.
-    pub size: i64,
-    pub place: String,
-}
-
-/// What reading the files showed, beyond the entries themselves. A bundle carries it along.
-#[derive(Debug, Clone, Default)]
-pub struct Evidence {
-    pub directories: Vec<Directory>,
-    pub damaged: Vec<Damaged>,
-    /// Stretches of files that could not be read as records.
-    pub unreadable: Vec<String>,
-    /// Of any topic.
-    pub highest_ledger: Option<i64>,
-    pub has_entry_logs: bool,
-    pub has_journals: bool,
-}
-
-impl Evidence {
-    pub fn merge(&mut self, other: Evidence) {
-        self.directories.extend(other.directories);
-        self.damaged.extend(other.damaged);
-        self.unreadable.extend(other.unreadable);
-        self.highest_ledger = self.highest_ledger.max(other.highest_ledger);
-        self.has_entry_logs |= other.has_entry_logs;
-        self.has_journals |= other.has_journals;
-    }
-
-    pub fn lacks_journals(&self) -> bool {
-        self.has_entry_logs && !self.has_journals
-    }
-}
-
 /// A file of records.
-pub struct Source {
+pub struct RecordFile {
     pub name: String,
     pub bytes: Bytes,
     /// False where the records were rebuilt from text, so that an offset in them would mean nothing to a user.
     pub is_original: bool,
 }
 
-impl Source {
+impl RecordFile {
     pub fn place(&self, offset: usize) -> String {
         if self.is_original { format!("{} at offset {offset}", self.name) } else { self.name.clone() }
     }
@@ -71,8 +33,8 @@ impl Source {
 
 #[derive(Default)]
 pub struct Store {
-    sources: Vec<Source>,
-    /// With the index of their source, sorted by ledger and page.
+    files: Vec<RecordFile>,
+    /// Each with the index of its file, sorted by ledger and page.
     runs: Vec<(Run, usize)>,
     verifier: Verifier,
     undigested: BTreeSet<i64>,
@@ -86,6 +48,7 @@ pub struct Stored<'a> {
     pub payload: &'a [u8],
 }
 
+/// What the copies of one entry have shown so far.
 #[derive(Clone, Copy)]
 enum Slot<'a> {
     Empty,
@@ -93,10 +56,10 @@ enum Slot<'a> {
     Conflict,
 }
 
-/// Where a record's size field is.
+/// The index of a record's file, and the offset of its size field.
 type Place = (usize, usize);
 
-/// The payload of the usual record, which has a CRC32C digest and a Pulsar checksum, if both pass.
+/// The payload of a record with a CRC32C digest and a Pulsar checksum, as nearly all have, if both pass.
 #[inline]
 fn usual_payload(body: &[u8]) -> Option<&[u8]> {
     let (header, rest) = body.split_first_chunk()?;
@@ -109,18 +72,23 @@ fn usual_payload(body: &[u8]) -> Option<&[u8]> {
 impl Store {
     /// `undigested` has the ledgers whose metadata says that they carry no digest.
     pub fn new(
-        files: Vec<(Source, Vec<Run>)>,
+        files: Vec<(RecordFile, Vec<Run>)>,
         evidence: Evidence,
         verifier: Verifier,
         undigested: BTreeSet<i64>,
     ) -> Self {
         let mut store = Store { evidence, verifier, undigested, ..Store::default() };
-        for (source, runs) in files {
-            store.runs.extend(runs.into_iter().map(|run| (run, store.sources.len())));
-            store.sources.push(source);
+        for (file, runs) in files {
+            store.runs.extend(runs.into_iter().map(|run| (run, store.files.len())));
+            store.files.push(file);
         }
         store.runs.sort_by_key(|(run, _)| (run.ledger, run.page));
         store
+    }
+
+    /// The sound copy of one entry.
+    pub fn entry(&self, Position { ledger, entry }: Position) -> Option<Stored<'_>> {
+        self.sound_copies(ledger, entry / PAGE_ENTRIES).into_iter().find(|stored| stored.header.entry == entry)
     }
 
     pub fn ledgers(&self) -> Vec<i64> {
@@ -148,14 +116,14 @@ impl Store {
         entries: &Range<i64>,
         mut visit: impl FnMut(Header, &'a [u8], Place),
     ) {
-        for (run, source) in self.runs_in(ledger, page..page + 1) {
-            let bytes = (*self.sources[*source].bytes).as_ref().get(run.bytes.clone()).unwrap_or_default();
+        for (run, file) in self.runs_in(ledger, page..page + 1) {
+            let bytes = (*self.files[*file].bytes).as_ref().get(run.bytes.clone()).unwrap_or_default();
             for (offset, body) in records(bytes) {
                 cpu::prefetch(body, PREFETCH_DISTANCE, USUAL_RECORD_BYTES);
                 // The page is checked again, as a file can change under its map.
                 let in_page = |header: &Header| entries.contains(&header.entry) && header.entry / PAGE_ENTRIES == page;
                 if let Some(header) = Header::decode(body).filter(in_page) {
-                    visit(header, body, (*source, run.bytes.start + offset));
+                    visit(header, body, (*file, run.bytes.start + offset));
                 }
             }
         }
@@ -188,16 +156,16 @@ impl Store {
         records.filter_map(move |(header, body)| Some(Stored { header, payload: self.payload(ledger, body)? }))
     }
 
-    /// What a ledger's payloads are if it has MAC digests. Nothing vouches for them.
+    /// A ledger's payloads on the assumption that it has MAC digests. They are not verified.
     pub fn unverified_mac_payloads(&self, ledger: i64) -> impl Iterator<Item = &[u8]> {
         let runs = self.runs_in(ledger, 0..i64::MAX).iter();
-        runs.filter_map(|(run, source)| (*self.sources[*source].bytes).as_ref().get(run.bytes.clone()))
+        runs.filter_map(|(run, file)| (*self.files[*file].bytes).as_ref().get(run.bytes.clone()))
             .flat_map(records)
             .filter_map(|(_, body)| body.get(Header::SIZE + MAC_SIZE..))
     }
 
-    fn place(&self, (source, offset): Place) -> String {
-        self.sources[source].place(offset)
+    fn place(&self, (file, offset): Place) -> String {
+        self.files[file].place(offset)
     }
 
     /// The gap for `entries` of a segment, of which no copy was found.
@@ -211,13 +179,11 @@ impl Store {
                 GapKind::Missing,
                 "in none of the inputs. The bookies were copied without their journals, which is the likely cause",
             ),
-            _ if entries.end == segment.entries.end && self.sources.iter().any(|source| !source.is_original) => {
-                Gap::new(
-                    GapKind::Missing,
-                    "in none of the inputs. The dump may be cut short; from Pulsar 3.0, `readledger` also leaves out \
+            _ if entries.end == segment.entries.end && self.files.iter().any(|file| !file.is_original) => Gap::new(
+                GapKind::Missing,
+                "in none of the inputs. The dump may be cut short; from Pulsar 3.0, `readledger` also leaves out \
                      the last entry of an open ledger, so unload the topic first",
-                )
-            }
+            ),
             _ => Gap::new(GapKind::Missing, "in none of the inputs"),
         };
         Gap {
@@ -289,6 +255,7 @@ impl Store {
             match slot {
                 Slot::Sound(payload) => {
                     for place in bad_copies {
+                        assessment.reported_damage.push(place.clone());
                         assessment.notes.push(format!(
                             "ledger {ledger}, entry {entry}: the copy in {place} is damaged, and a sound one was used"
                         ));
@@ -309,11 +276,11 @@ impl Store {
                         "none of them passes its digest. If the cluster uses MAC digests, pass --ledger-password-file"
                             .into(),
                     ),
-                    Some(place) => gap(
-                        GapKind::Damaged,
-                        entry,
-                        format!("damaged or cut short in {place}, and there is no sound copy"),
-                    ),
+                    Some(place) => {
+                        let reason = format!("damaged or cut short in {place}, and there is no sound copy");
+                        assessment.reported_damage.push(place);
+                        gap(GapKind::Damaged, entry, reason)
+                    }
                     None => self.missing(segment, entry..entry + 1),
                 }),
             }

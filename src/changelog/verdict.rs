@@ -1,10 +1,12 @@
 //! What is known to be missing from a log, what merely cannot be proven, and the verdict that follows.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
+use super::Doubt;
 use crate::pulsar::names;
 
 /// How far a namespace's policies can be trusted to be all there. Ordered from best to worst.
@@ -120,14 +122,17 @@ impl fmt::Display for Gap {
     }
 }
 
+/// All that is known to be wrong with one namespace's events.
 #[derive(Debug, Clone, Default)]
 pub struct Assessment {
     /// Each makes the verdict `incomplete`.
     pub gaps: Vec<Gap>,
-    /// Each makes it `unproven`, and says how to get proof.
-    pub doubts: Vec<String>,
+    /// Each makes it `unproven`.
+    pub doubts: Vec<Doubt>,
     /// Worth telling, with no bearing on the verdict.
     pub notes: Vec<String>,
+    /// The places of the damaged records that the gaps and notes name.
+    pub reported_damage: Vec<String>,
 }
 
 impl Assessment {
@@ -143,6 +148,7 @@ impl Assessment {
         self.gaps.extend(other.gaps);
         self.doubts.extend(other.doubts);
         self.notes.extend(other.notes);
+        self.reported_damage.extend(other.reported_damage);
     }
 
     /// Joins the gaps of one ledger that have one cause, and drops repeats.
@@ -162,10 +168,9 @@ impl Assessment {
             }
             same_cause
         });
-        for lines in [&mut self.doubts, &mut self.notes] {
-            let mut seen = std::collections::HashSet::new();
-            lines.retain(|line| seen.insert(line.clone()));
-        }
+        let (mut doubts, mut notes) = (HashSet::new(), HashSet::new());
+        self.doubts.retain(|doubt| doubts.insert(doubt.clone()));
+        self.notes.retain(|note| notes.insert(note.clone()));
     }
 }
 
@@ -177,7 +182,7 @@ mod tests {
     fn a_gap_outweighs_a_doubt_and_a_note_weighs_nothing() {
         let mut assessment = Assessment { notes: vec!["n".into()], ..Assessment::default() };
         assert_eq!(assessment.verdict(), Verdict::Complete);
-        assessment.extend(Assessment { doubts: vec!["d".into()], ..Assessment::default() });
+        assessment.extend(Assessment { doubts: vec![Doubt::NoMetadata], ..Assessment::default() });
         assert_eq!(assessment.verdict(), Verdict::Unproven);
         assessment.extend(Assessment { gaps: vec![Gap::new(GapKind::Missing, "g")], ..Assessment::default() });
         assert_eq!(assessment.verdict(), Verdict::Incomplete);
@@ -188,12 +193,12 @@ mod tests {
         let missing = |ledger, entry| Gap::new(GapKind::Missing, "gone").at(ledger, entry..=entry);
         let mut gaps: Vec<_> = [9, 3, 2, 4, 3, 11, 13, 15, 17, 19, 21].map(|entry| missing(7, entry)).into();
         gaps.extend([missing(8, 5), Gap::new(GapKind::Damaged, "bad").in_ledger(8), Gap::new(GapKind::Missing, "all")]);
-        let mut assessment = Assessment { gaps, doubts: vec!["d".into(); 2], notes: Vec::new() };
+        let mut assessment = Assessment { gaps, doubts: vec![Doubt::NoMetadata; 2], ..Assessment::default() };
         assessment.tidy();
         let lines: Vec<_> = assessment.gaps.iter().map(Gap::to_string).collect();
         let long = "ledger 7, entries 2-4, 9, 11, 13, 15, 17 and 2 more ranges: gone";
         assert_eq!(lines, ["all", long, "ledger 8, entry 5: gone", "ledger 8: bad"]);
-        assert_eq!(assessment.doubts, ["d"]);
+        assert_eq!(assessment.doubts, [Doubt::NoMetadata]);
     }
 
     #[test]

@@ -19,9 +19,12 @@ pub struct Paths {
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Reading")]
 pub struct Reading {
-    /// Only this namespace; repeatable
+    /// Only this namespace, or those that match a glob such as 'acme/*'; repeatable
     #[arg(long = "namespace", value_name = "T/N")]
     namespaces: Vec<String>,
+    /// Not this namespace, or those that match a glob; repeatable
+    #[arg(long = "exclude-namespace", value_name = "T/N")]
+    excluded_namespaces: Vec<String>,
     /// Also bring back policies that survive only in dead ledgers
     #[arg(long)]
     recover_lost: bool,
@@ -48,6 +51,7 @@ impl Reading {
     pub fn inputs(self, paths: Vec<PathBuf>) -> Inputs {
         let mut inputs = Inputs::new(paths);
         inputs.namespaces = self.namespaces;
+        inputs.excluded_namespaces = self.excluded_namespaces;
         inputs.recover_lost = self.recover_lost;
         inputs.salvage = self.salvage;
         inputs.require_complete = self.require_complete;

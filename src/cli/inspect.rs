@@ -16,15 +16,23 @@ Example:
 pub struct Args {
     #[command(flatten)]
     paths: Paths,
+    /// Also look into deleted ledgers, and say what became of every ledger of events
+    #[arg(long)]
+    ledgers: bool,
     #[command(flatten)]
     selection: Selection,
 }
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<Exit, Error> {
-        let report = inspect::run(&self.selection.inputs(self.paths.paths), &console.progress)?;
+        let mut inputs = self.selection.inputs(self.paths.paths);
+        inputs.all_ledgers = self.ledgers;
+        let report = inspect::run(&inputs, &console.progress)?;
         console.warn(&report);
         console.result(&report, |text| {
+            if self.ledgers {
+                summary::ledgers(text, &report);
+            }
             summary::namespaces(text, &report);
             summary::history(text, &report);
             if !console.quiet {

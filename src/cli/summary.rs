@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use ledgerlift::ops::{Change, Confidence, NamespaceReport, Report};
-use ledgerlift::{Counts, Verdict};
+use ledgerlift::ops::{Change, Confidence, Coverage, NamespaceReport, Report};
+use ledgerlift::{Counts, Fate, LedgerAccount, Verdict};
 
 use super::text::{BAD, BOLD, Cell, DOUBTFUL, GOOD, Text, cell, count, number, styled};
 
@@ -41,6 +41,10 @@ pub fn namespaces(text: &mut Text, report: &Report) {
     text.line(format_args!(
         "{events} events read = {live} live + {superseded} superseded + {deleted} deleted + {ignored} ignored"
     ));
+    text.line(match report.covers {
+        Coverage::Cluster => "This covers the whole cluster: no other namespace has topic policies",
+        _ => "This covers only these namespaces: the cluster may have others with topic policies",
+    });
     if report.files.read > 0 {
         text.line(format_args!(
             "{} read, {} skipped as none of the inputs",
@@ -48,6 +52,24 @@ pub fn namespaces(text: &mut Text, report: &Report) {
             report.files.skipped
         ));
     }
+}
+
+pub fn ledgers(text: &mut Text, report: &Report) {
+    let row = |LedgerAccount { ledger, namespace, compacted, fate, .. }: &LedgerAccount| {
+        let fate = match fate {
+            Fate::Counted => cell("counts"),
+            Fate::Compacted => cell("taken in by compaction"),
+            Fate::Unused => cell("not named by the cursor"),
+            Fate::Deleted => cell("deleted"),
+            Fate::LeftOut => cell("not selected"),
+            Fate::OldStyle => cell("in an old-style namespace"),
+            Fate::Stray => styled(DOUBTFUL, "in a log that brokers do not read"),
+            Fate::Skipped => styled(DOUBTFUL, "skipped by the broker"),
+            _ => styled(DOUBTFUL, "not accounted for by metadata"),
+        };
+        [number(ledger), cell(namespace), cell(if *compacted { "compacted" } else { "data" }), fate]
+    };
+    text.table(["LEDGER", "NAMESPACE", "KIND", "FATE"], report.ledger_accounts.iter().map(row));
 }
 
 /// `a, b, c and 4 more`.
@@ -96,7 +118,7 @@ pub fn notes(text: &mut Text, report: &Report) {
     let all = || report.namespaces.iter();
     for recovered in all().flat_map(|namespace| &namespace.recovered) {
         let sure = if recovered.confidence == Confidence::Certain {
-            "certain: its release never deletes policies"
+            "certain: nobody deleted it"
         } else {
             "possible: it may have been deleted"
         };

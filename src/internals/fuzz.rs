@@ -9,7 +9,7 @@ use crate::bookkeeper::scan::{self, Everything, Framing};
 use crate::bookkeeper::{Header, cookie, dump, entry_log, journal, ledger, put_record_with_crc};
 use crate::bytes::{Reader, put_sized};
 use crate::changelog::ledger_kinds;
-use crate::metadata::ClusterMetadata;
+use crate::metadata::{self, ledger_list};
 use crate::ops::{cat, check};
 use crate::policy::release::{Release, TABLE};
 use crate::policy::rules;
@@ -22,6 +22,7 @@ pub fn bookkeeper(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let _ = (entry_log::ledgers_map(bytes), journal::first_record(bytes), journal::marked_journal(bytes));
     let _ = (cookie::Cookie::parse(&text), ledger::id_from_path(&text), ledger::parse_listing(&text).count());
+    let _ = ledger_list::LedgerList::parse(&text).map(|list| ledger_list::sources(vec![list]));
     let node = [b"BookieMetadataFormatVersion\t3\n", bytes].concat();
     for metadata in ledger::Ledger::from_node(&node).into_iter().chain(ledger::Ledger::from_text(&text)) {
         metadata.never_acknowledged(bytes.len() as i64, |bookie| bookie.is_empty());
@@ -48,7 +49,7 @@ pub fn zookeeper(bytes: &[u8]) {
     snapshot.extend(sum(&snapshot));
     let file = |bytes| [zookeeper::File { name: "", first_zxid: 0, bytes }];
     for (snapshot, log) in [(bytes, bytes), (&snapshot, &log)] {
-        let _ = ClusterMetadata::from_zookeeper(&file(snapshot), &file(log), Some(""), true);
+        let _ = metadata::zookeeper::source(&file(snapshot), &file(log), Some(""), true);
     }
 }
 

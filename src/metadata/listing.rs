@@ -1,42 +1,30 @@
-//! The ledgers of one topic or partition.
+//! Which ledgers make up one log.
 
 use crate::pulsar::Position;
-use crate::pulsar::admin::Stats;
-use crate::pulsar::names::LogName;
 use crate::pulsar::storage::{Cursor, ListedLedger};
 
-/// One account of the ledgers of one topic or partition.
+/// One source's list of the ledgers of one `__change_events`, or of one partition of it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Listing {
-    /// Plain stats do not name their topic.
-    pub name: Option<LogName>,
-    pub partitions: Option<u32>,
+    /// The data ledgers, oldest first.
     pub ledgers: Vec<ListedLedger>,
+    /// The log's last entry, which only a running broker knows.
     pub last_confirmed: Option<Position>,
     pub cursor: Cursor,
+    /// The length of the compacted ledger that `cursor` names, if a broker told it.
     pub compacted_entries: Option<i64>,
     pub schema_ledgers: Vec<i64>,
+    /// When the log was created, in milliseconds since 1970.
     pub created: Option<i64>,
-    /// The stats file that it came from, if not from a census.
-    pub file: Option<String>,
-    pub doubt: Option<String>,
 }
 
 impl Listing {
-    pub fn from_stats(stats: Stats, file: &str) -> Self {
-        let Stats { name, partitions, ledgers, last_confirmed, cursor, compacted_entries, schema_ledgers, .. } = stats;
-        let file = Some(file.to_owned());
-        Listing {
-            name,
-            partitions,
-            ledgers,
-            last_confirmed,
-            cursor,
-            compacted_entries,
-            schema_ledgers,
-            file,
-            ..Listing::default()
-        }
+    pub fn first_ledger(&self) -> Option<i64> {
+        self.ledgers.first().map(|ledger| ledger.id)
+    }
+
+    pub fn last_ledger(&self) -> Option<i64> {
+        self.ledgers.last().map(|ledger| ledger.id)
     }
 
     /// The data ledgers and the compacted one.

@@ -1,73 +1,116 @@
-//! What the inputs' metadata says should exist.
+//! What should exist, who says so, for which part of the cluster, and as of when.
+//!
+//! Each kind of source has a file that reads it: `zookeeper` and `ledger_list` give a [`Source`], and `stats` a
+//! [`LogStats`]. Sources are never ranked as a whole. [`Claims`] asks, for one namespace, those that cover it.
+//!
+//! A new kind of source gets a [`Kind`] and a file here that fills a [`Source`], through `paths` if it has a metadata
+//! store's paths. `source::walk` recognises its files, `source::metadata_files` reads them, and `bundle` stores it.
 
-pub mod cluster;
+mod claims;
+pub mod ledger_list;
 mod listing;
+mod paths;
+pub mod scope;
+mod source;
+pub mod stats;
+pub mod tags;
+pub mod zookeeper;
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 
-pub use self::cluster::ClusterMetadata;
+pub use self::claims::{CLOCK_SKEW, Claims, Existence, Listed, ListedBy, Mentions};
 pub use self::listing::Listing;
+pub use self::scope::NamespaceScope;
+pub use self::source::{Break, Configuration, Kind, Ledgers, ManagedLedgers, Source, UNKNOWN_NAMESPACE};
+pub use self::stats::{LogStats, SchemaDocument};
 use crate::bookkeeper::ledger::Ledger;
+use crate::pulsar::names::{LogName, Topic};
 
-/// A schema from the admin API's JSON, which does not name its topic.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct SchemaDocument {
-    pub file: String,
-    pub version: Option<i64>,
-    pub text: String,
-}
-
+/// All the metadata among the inputs.
 #[derive(Debug, Clone, Default)]
 pub struct Metadata {
-    pub cluster_wide: Option<ClusterMetadata>,
-    pub stats: Vec<Listing>,
+    pub sources: Vec<Source>,
+    pub stats: Vec<LogStats>,
     pub schemas: Vec<SchemaDocument>,
 }
 
+/// Of the sources that prove which ledgers exist, the one that has seen the most ids given out. A copy of the tree
+/// that was left behind in another ensemble has seen fewer.
+fn latest_ledger_source<'a>(sources: impl Iterator<Item = &'a Source>) -> Option<(&'a Source, &'a Ledgers)> {
+    let proving = sources.filter(|source| source.proves_absence());
+    proving.filter_map(|source| Some((source, source.ledgers.as_ref()?))).max_by_key(|(source, tree)| {
+        let zxid = if let Kind::ZooKeeper { zxid } = source.kind { zxid } else { 0 };
+        (tree.highest_issued, zxid)
+    })
+}
+
 impl Metadata {
+    /// Every bookie's bundle can carry a copy of the same source, of which one is kept.
     pub fn merge(&mut self, other: Metadata) {
-        self.cluster_wide =
-            [self.cluster_wide.take(), other.cluster_wide].into_iter().flatten().max_by_key(ClusterMetadata::rank);
+        for source in other.sources {
+            if !self.sources.contains(&source) {
+                self.sources.push(source);
+            }
+        }
         self.stats.extend(other.stats);
         self.schemas.extend(other.schemas);
     }
 
-    /// Without the listings of other namespaces.
-    pub fn narrowed(&self, selects: impl Fn(&str) -> bool) -> Metadata {
-        let mut metadata = self.clone();
-        for listings in std::iter::once(&mut metadata.stats)
-            .chain(metadata.cluster_wide.as_mut().map(|cluster_wide| &mut cluster_wide.listings))
-        {
-            listings.retain(|listing| listing.name.as_ref().is_none_or(|name| selects(&name.namespace)));
-        }
-        metadata
+    fn ledger_trees(&self) -> impl Iterator<Item = &Ledgers> {
+        self.sources.iter().filter_map(|source| source.ledgers.as_ref())
     }
 
+    /// Every source's ledgers.
+    pub fn ledgers(&self) -> impl Iterator<Item = (i64, &Ledger)> {
+        self.ledger_trees().flat_map(|tree| &tree.by_id).map(|(id, ledger)| (*id, ledger))
+    }
+
+    /// A ledger's latest metadata: it only ever gains ensembles, and is then closed.
     pub fn ledger(&self, id: i64) -> Option<&Ledger> {
-        self.cluster_wide.as_ref()?.ledgers.get(&id)
+        let copies = self.ledger_trees().filter_map(|tree| tree.by_id.get(&id));
+        copies.max_by_key(|ledger| (ledger.last_entry.is_some(), ledger.ensembles.len(), ledger.created))
     }
 
-    /// What a census leaves out is dead, unless it is newer than the census.
-    pub fn may_be_unlisted_and_live(&self, ledger: i64) -> bool {
-        self.cluster_wide.as_ref().is_none_or(|cluster_wide| cluster_wide.is_older_than(ledger))
+    /// The tree that can show a ledger deleted by its id alone, before anything says which namespace it is of.
+    pub fn cluster_wide_ledgers(&self) -> Option<&Ledgers> {
+        latest_ledger_source(self.sources.iter().filter(|source| source.scope.is_everything())).map(|(_, tree)| tree)
     }
 
-    /// Every ledger that the metadata ties to a selected namespace, or may.
-    pub fn named_ledgers(&self, selects: impl Fn(&str) -> bool) -> BTreeSet<i64> {
-        let is_selected = |listing: &&Listing| listing.name.as_ref().is_none_or(|name| selects(&name.namespace));
-        let listings =
-            self.stats.iter().chain(self.cluster_wide.iter().flat_map(|cluster_wide| &cluster_wide.listings));
-        let mut ledgers: BTreeSet<_> = listings.filter(is_selected).flat_map(Listing::all_ledgers).collect();
-        if let Some(cluster_wide) = &self.cluster_wide {
-            ledgers.extend(cluster_wide.tagged().filter(|(_, name, _)| selects(&name.namespace)).map(|(id, ..)| id));
-            let locators = cluster_wide.schemas.iter().filter(|(namespace, _)| selects(namespace));
-            ledgers.extend(locators.flat_map(|(_, versions)| versions).map(|location| location.ledger));
+    /// The trees of managed ledgers that prove which logs the whole cluster has.
+    pub fn cluster_wide_logs(&self) -> impl Iterator<Item = &ManagedLedgers> {
+        let whole = self.sources.iter().filter(|source| source.scope.is_everything() && source.proves_absence());
+        whole.filter_map(|source| source.managed_ledgers.as_ref())
+    }
+
+    /// The log of each ledger that the metadata ties to one.
+    pub fn owners(&self) -> HashMap<i64, LogName> {
+        let mut owners = HashMap::new();
+        let trees = || self.sources.iter().filter_map(|source| source.managed_ledgers.as_ref());
+        let named_stats = self.stats.iter().filter_map(|stats| Some((stats.name.as_ref()?, &stats.listing)));
+        for (log, listing) in trees().flat_map(|tree| &tree.listings).chain(named_stats) {
+            owners.extend(listing.all_ledgers().map(|ledger| (ledger, log.clone())));
         }
-        ledgers
+        for (namespace, versions) in trees().flat_map(|tree| &tree.schemas) {
+            let log = LogName { namespace: namespace.clone(), partition: None };
+            owners.extend(versions.iter().map(|location| (location.ledger, log.clone())));
+        }
+        owners.extend(self.ledgers().filter_map(|(id, ledger)| Some((id, tags::owner(ledger)?.0))));
+        owners
     }
-}
 
-/// The folder that a stats or schema file shares with the others of its namespace.
-pub fn folder(file: &str) -> &str {
-    file.rsplit_once('/').map_or("", |(folder, _)| folder)
+    /// Whether a source was read with its list of topics.
+    pub fn lists_topics(&self) -> bool {
+        self.sources.iter().any(|source| source.topics.is_some() && source.managed_ledgers.is_some())
+    }
+
+    /// Whether the topic is known not to exist. The metadata store has no record of non-persistent ones.
+    pub fn lacks_topic(&self, name: &str) -> bool {
+        let Some(topic) = Topic::parse(name).filter(|topic| topic.domain == "persistent") else { return false };
+        let would_list_it = |source: &Source| {
+            let has_topics = source.topics.is_some() && source.managed_ledgers.is_some();
+            has_topics && source.proves_absence() && source.scope.contains(topic.namespace)
+        };
+        self.sources.iter().any(would_list_it)
+            && !self.sources.iter().any(|source| source.lists_topic(topic.namespace, topic.local))
+    }
 }

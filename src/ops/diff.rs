@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::metadata::scope;
 use crate::pipeline::{self, Error, Folded, Report, Validation};
 use crate::policy::event::Event;
 use crate::source::{self, Needs};
@@ -87,8 +88,9 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
         pipeline::load(inputs, Needs { nothing_is_fine: !inputs.namespaces.is_empty(), ..Needs::default() }, progress)
     };
     let (a_data, b_data) = (load(&options.a)?, load(&options.b)?);
-    let is_absent =
-        |name: &&String| a_data.namespaces.iter().chain(&b_data.namespaces).all(|namespace| namespace.name != **name);
+    let is_absent = |name: &&String| {
+        a_data.namespaces.iter().chain(&b_data.namespaces).all(|namespace| !scope::matches(name, &namespace.name))
+    };
     if let Some(namespace) = options.a.namespaces.iter().find(is_absent) {
         return Err(source::Error::NoSuchNamespace { namespace: namespace.clone(), hint: String::new() }.into());
     }

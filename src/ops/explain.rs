@@ -111,7 +111,12 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let topic = Topic::with_domain(&options.topic);
     let parsed = Topic::parse(&topic)
         .ok_or_else(|| Error::Usage(format!("{}: expected persistent://tenant/namespace/name", options.topic)))?;
-    let inputs = Inputs { namespaces: vec![parsed.namespace.to_owned()], topics: Vec::new(), ..options.inputs.clone() };
+    let inputs = Inputs {
+        namespaces: vec![parsed.namespace.to_owned()],
+        excluded_namespaces: Vec::new(),
+        topics: Vec::new(),
+        ..options.inputs.clone()
+    };
     let conversion = options.destination.as_ref().map(Destination::conversion).transpose()?;
     let dataset = pipeline::load(&inputs, Needs::default(), progress)?;
     let folded = Folded::new(&dataset, &inputs, Validation::Live, progress);

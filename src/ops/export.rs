@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::bundle::{self, Manifest};
-use crate::pipeline::{self, Error, Folded, Report, Validation, create_output};
+use crate::bundle;
+use crate::pipeline::{self, Error, Folded, Report, Validation, bundling, create_output};
 use crate::source::{Body, Needs};
 use crate::{Inputs, Progress};
 
@@ -76,23 +76,10 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
         folded.require_usable()?;
     }
 
-    let selects = |namespace: &str| inputs.selects(namespace);
-    let mut ledgers = dataset.metadata.named_ledgers(selects);
-    ledgers.extend(dataset.kinds.ledgers(selects));
-    let lacks_dead_ledgers =
-        dataset.lacks_dead_ledgers || (dataset.metadata.cluster_wide.is_some() && !inputs.recover_lost);
-    let metadata = dataset.metadata.narrowed(selects);
-    let manifest = Manifest {
-        metadata,
-        evidence: dataset.store.evidence.clone(),
-        namespaces: inputs.namespaces.clone(),
-        lacks_dead_ledgers,
-        live_reads,
-    };
+    let (manifest, ledgers) = bundling::select(&dataset, inputs, live_reads);
     let failed = |source| Error::write(path, source);
     let (entries, bytes) =
-        bundle::write(BufWriter::new(&mut output.file), &manifest, &dataset.store, &Vec::from_iter(ledgers))
-            .map_err(failed)?;
+        bundle::write(BufWriter::new(&mut output.file), &manifest, &dataset.store, &ledgers).map_err(failed)?;
     output.commit().map_err(failed)?;
     Ok(Outcome { report: Report::of(&folded), output: path.display().to_string(), entries, bytes, is_share })
 }

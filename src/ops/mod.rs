@@ -13,5 +13,5 @@ pub mod replay;
 pub mod verify;
 
 pub use crate::cluster::Problem;
-pub use crate::pipeline::{Change, Confidence, Destination, NamespaceReport, Recovered, Report};
+pub use crate::pipeline::{Change, Confidence, Coverage, Destination, NamespaceReport, Recovered, Report};
 pub use crate::policy::scopes::Scope;

@@ -94,7 +94,7 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     if !outcome.problems.is_empty() {
         return Ok(outcome);
     }
-    let names = live::namespaces(&brokers.cluster, &options.inputs.namespaces)?;
+    let names = live::namespaces(&brokers.cluster, &options.inputs)?;
     brokers.adopt_stored_schema(&names)?;
     brokers.identify(None)?;
     outcome.warnings.extend(brokers.loss_warning());

@@ -1,7 +1,7 @@
 //! Each namespace's events, folded to its state: the last event of each topic and scope.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use rayon::prelude::*;
 
@@ -9,7 +9,7 @@ use super::error::Error;
 use super::recover::{self, LostPolicies};
 use super::selection::Selection;
 use crate::avro::wire;
-use crate::changelog::{Assessment, Gap};
+use crate::changelog::{Assessment, Doubt, Gap, History};
 use crate::policy::event::{Action, Event};
 use crate::policy::release::Release;
 use crate::policy::schema::SchemaId;
@@ -44,6 +44,8 @@ pub struct FoldedNamespace<'a> {
     pub dropped: Vec<Event<'a>>,
     /// Events published before this time, in milliseconds since 1970, may have been compacted away.
     pub whole_since: Option<i64>,
+    /// `None` for a file of records, which does not say what compaction had erased.
+    history: Option<History>,
 }
 
 pub struct Folded<'a> {
@@ -206,6 +208,7 @@ impl<'a> Folded<'a> {
     }
 
     fn finish(&self, source: &'a Namespace, summary: ReadSummary, state: State<'a>) -> FoldedNamespace<'a> {
+        let history = source.history();
         let mut namespace = FoldedNamespace {
             source,
             state,
@@ -213,7 +216,8 @@ impl<'a> Folded<'a> {
             writers: summary.writers,
             recovered: Vec::new(),
             dropped: Vec::new(),
-            whole_since: source.log().map_or(summary.latest_publish_time, |log| log.compacted_until),
+            whole_since: history.map_or(summary.latest_publish_time, History::whole_since),
+            history,
         };
         self.amend_state(&mut namespace);
         self.add_remarks(&mut namespace);
@@ -225,6 +229,8 @@ impl<'a> Folded<'a> {
         if self.inputs.recover_lost {
             let (lost, notes) = self.lost_policies(namespace);
             namespace.assessment.notes.extend(notes);
+            let replaced: HashSet<_> = lost.iter().map(|lost| lost.event.subject()).collect();
+            namespace.state.supersede(|event| replaced.contains(&event.subject()));
             namespace.state.add(lost.iter().map(|lost| lost.event));
             namespace.recovered = lost;
         }
@@ -246,17 +252,18 @@ impl<'a> Folded<'a> {
     /// Adds the doubts and notes that can be told only once all of the namespace's events have been read.
     fn add_remarks(&self, namespace: &mut FoldedNamespace<'a>) {
         let assessment = &mut namespace.assessment;
-        if let Some((_, since)) = self.inputs.as_of.zip(namespace.whole_since).filter(|(as_of, since)| as_of < since) {
-            let since = jiff::Timestamp::from_millisecond(since).map_or(since.to_string(), |time| time.to_string());
-            assessment.doubts.push(format!("its history is whole only from {since}: policies that changed before then may be missing. Choose a later --as-of"));
+        if let Some(as_of) = self.inputs.as_of {
+            assessment
+                .doubts
+                .extend(namespace.history.map_or(Some(Doubt::FileHasNoPast), |history| history.doubt(as_of)));
         }
         if namespace.state.unordered > 0 {
             let count = namespace.state.unordered;
             assessment.notes.push(format!("{count} topics have events in more than one partition, which have no common order. The latest publish time won"));
         }
-        let was_compacted = namespace.source.log().is_some_and(|log| log.compacted_until.is_some());
+        let was_compacted = namespace.source.log().is_some_and(|log| log.history.whole_since().is_some());
         if was_compacted
-            && !self.dataset.has_dead_ledgers
+            && !self.dataset.looks_for_lost_policies
             && namespace.writers.iter().any(|id| self.dataset.schemas[*id].may_be(Release::loses_policies))
         {
             assessment.notes.push("brokers before 2.8.2 can lose policies in compaction. This run did not look for them; --recover-lost does".into());

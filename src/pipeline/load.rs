@@ -7,11 +7,13 @@ use crate::source::{Dataset, Inputs, Needs};
 
 /// Checks the options, and loads the inputs.
 pub fn load(inputs: &Inputs, needs: Needs, progress: &dyn Progress) -> Result<Dataset, Error> {
-    inputs.namespaces.iter().try_for_each(|namespace| require_namespace("--namespace", namespace))?;
-    let dataset = Dataset::load(inputs, needs, progress)?;
-    if inputs.drop_missing_topics
-        && !dataset.metadata.cluster_wide.as_ref().is_some_and(|cluster_wide| cluster_wide.lists_topics())
+    for (flag, patterns) in [("--namespace", &inputs.namespaces), ("--exclude-namespace", &inputs.excluded_namespaces)]
     {
+        // A star can stand for the slash too.
+        patterns.iter().filter(|pattern| !pattern.contains('*')).try_for_each(|name| require_namespace(flag, name))?;
+    }
+    let dataset = Dataset::load(inputs, needs, progress)?;
+    if inputs.drop_missing_topics && !dataset.metadata.lists_topics() {
         return Err(Error::Unsuitable(
             "--drop-missing-topics goes by ZooKeeper's list of topics. Add ZooKeeper's data directory to the inputs",
         ));

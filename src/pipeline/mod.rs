@@ -1,9 +1,10 @@
 //! What the jobs on inputs share: load, fold, recover, order, convert and report.
 //!
 //! Each file imports only from those before it in this order: `report`, `change`, `error`, `load`, `output`,
-//! `destination`, `selection`, `recover`, `folded`, `summary`, `arrange`, `history`, `checks`.
+//! `destination`, `selection`, `recover`, `folded`, `summary`, `arrange`, `history`, `checks`, `bundling`.
 
 mod arrange;
+pub mod bundling;
 pub mod change;
 pub mod checks;
 mod destination;
@@ -24,5 +25,5 @@ pub use error::Error;
 pub use folded::{Folded, Validation};
 pub use load::load;
 pub use output::create_output;
-pub use report::{Confidence, NamespaceReport, Recovered, Report};
+pub use report::{Confidence, Coverage, NamespaceReport, Recovered, Report};
 pub use selection::Selection;

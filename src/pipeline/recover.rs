@@ -1,25 +1,37 @@
-//! Finds the policies that a broker's compaction dropped, and that survive only in dead ledgers.
+//! Finds the policies that a log has lost, and that survive only in dead ledgers.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::iter::repeat;
+use std::slice;
 
 use rayon::prelude::*;
 
 use super::report::{Confidence, Recovered};
 use super::selection::Selection;
 use crate::avro::wire;
-use crate::changelog::Assessment;
+use crate::changelog::{Assessment, Fate, History};
+use crate::metadata::CLOCK_SKEW;
 use crate::policy::event::{Action, Event};
 use crate::policy::release::Release;
 use crate::policy::schema::SchemaId;
+use crate::pulsar::Position;
 use crate::source::{Dataset, Namespace};
 use crate::state::State;
 
-/// How far a broker's clock may be behind ZooKeeper's, in milliseconds.
-const CLOCK_SKEW: i64 = 1000;
+/// How a policy set came to be in dead ledgers alone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Loss {
+    /// A release whose compaction drops live policies wrote it.
+    Compaction,
+    SkippedLedger,
+    StrayLog,
+    DeletedLog,
+}
 
 /// The last event of a topic and scope that the live log no longer has.
 pub struct LostPolicies<'a> {
     pub event: Event<'a>,
+    pub cause: Loss,
     pub confidence: Confidence,
 }
 
@@ -34,8 +46,8 @@ impl LostPolicies<'_> {
     }
 }
 
-/// Looks in the dead ledgers for topics that `state` knows nothing of. `writers` are the schemas of the live log.
-/// Also gives notes on the policies that were found and do not count as lost.
+/// Looks in the dead ledgers for updates that `state` lacks. `writers` are the schemas of the live log. Also gives
+/// notes on the policies that were found and do not count as lost.
 pub fn find<'a>(
     dataset: &'a Dataset,
     selection: &Selection<'_>,
@@ -46,45 +58,72 @@ pub fn find<'a>(
     let Some(log) = namespace.log() else {
         return (Vec::new(), vec!["lost policies can be looked for only in the bookies' files".to_owned()]);
     };
-    let known: HashSet<_> = state.live.iter().chain(&state.deletions).map(Event::subject).collect();
-    let unknown = dataset.pages_of(&log.dead).into_par_iter().flat_map_iter(|page| {
+    let known: HashMap<_, _> =
+        state.live.iter().chain(&state.deletions).map(|event| (event.subject(), event.origin)).collect();
+    let is_news = |event: &Event<'_>, fate: Fate| match known.get(&event.subject()) {
+        // Positions have no order between logs, and what brokers serve wins over a log that they do not read.
+        Some(known) => fate != Fate::Stray && event.origin > *known && event.origin.publish_time >= known.publish_time,
+        None => true,
+    };
+    let pages = log
+        .dead
+        .iter()
+        .flat_map(|dead| dataset.pages_of(slice::from_ref(&dead.segment)).into_iter().zip(repeat(dead.fate)));
+    let news = pages.collect::<Vec<_>>().into_par_iter().flat_map_iter(|(page, fate)| {
         let mut events = Vec::new();
         // Dead ledgers are full of holes, and damage in them fails nothing.
         dataset.read(namespace, page, &mut Assessment::default(), |event| {
-            if event.action != Action::Ignored && selection.includes(&event) && !known.contains(&event.subject()) {
-                events.push(event);
+            if event.action != Action::Ignored && selection.includes(&event) && is_news(&event, fate) {
+                events.push((event, fate));
             }
         });
         events
     });
-    let mut unknown: Vec<_> = unknown.collect();
-    unknown.sort_by_key(|event| event.origin);
-    let last: BTreeMap<_, _> = unknown.iter().map(|event| (event.subject(), *event)).collect();
+    let mut news: Vec<_> = news.collect();
+    news.sort_by_key(|(event, fate)| (event.origin, *fate));
+    let last: BTreeMap<_, _> = news.iter().map(|(event, fate)| (event.subject(), (*event, *fate))).collect();
 
     let never_deletes =
         |id| dataset.schemas[id].row().is_some_and(|row| row.releases().all(|release| !release.deletes_policies()));
-    let is_certain = writers.iter().copied().chain(unknown.iter().filter_map(|event| event.schema)).all(never_deletes);
-    let confidence = if is_certain { Confidence::Certain } else { Confidence::Possible };
-    let (mut lost, mut deleted, mut earlier_life) = (Vec::new(), 0, 0);
-    for event in last.into_values().filter(|event| event.action != Action::Delete) {
-        let Some(schema) = event
-            .schema
-            .map(|id| &dataset.schemas[id])
-            .filter(|schema| wire::validate(&schema.root, event.payload).is_ok())
-        else {
+    let nobody_deletes =
+        writers.iter().copied().chain(news.iter().filter_map(|(event, _)| event.schema)).all(never_deletes);
+    let (mut lost, mut deleted, mut of_earlier_namespace) = (Vec::new(), 0, 0);
+    for (event, fate) in last.into_values().filter(|(event, _)| event.action != Action::Delete) {
+        let schema = event.schema.map(|id| &dataset.schemas[id]);
+        let Some(schema) = schema.filter(|schema| wire::validate(&schema.root, event.payload).is_ok()) else {
             continue;
         };
-        if log.created.is_some_and(|created| event.origin.publish_time.saturating_add(CLOCK_SKEW) < created) {
-            earlier_life += 1;
-        } else if schema.may_be(Release::loses_policies) {
-            lost.push(LostPolicies { event, confidence });
-        } else {
-            deleted += 1;
-        }
+        let is_older_than_log =
+            log.created.is_some_and(|created| event.origin.publish_time.saturating_add(CLOCK_SKEW) < created);
+        let is_of_this_namespace = log.namespace_created.map(|created| created <= event.origin.publish_time);
+        let position = Position { ledger: event.origin.ledger, entry: event.origin.entry };
+        let cause = match fate {
+            Fate::Stray => Loss::StrayLog,
+            Fate::Skipped => Loss::SkippedLedger,
+            _ if is_of_this_namespace == Some(false) || (is_older_than_log && is_of_this_namespace.is_none()) => {
+                of_earlier_namespace += 1;
+                continue;
+            }
+            _ if is_older_than_log || log.partitions.is_empty() => Loss::DeletedLog,
+            _ if schema.may_be(Release::loses_policies) => Loss::Compaction,
+            // Compaction would have kept it, had it seen it.
+            _ if known.contains_key(&event.subject()) || log.last_compacted.is_some_and(|last| position > last) => {
+                Loss::SkippedLedger
+            }
+            // Nothing but the deletion of its log takes an event from a log that was never compacted.
+            _ if log.history == History::Whole && is_of_this_namespace == Some(true) => Loss::DeletedLog,
+            _ => {
+                deleted += 1;
+                continue;
+            }
+        };
+        let is_certain = fate == Fate::Skipped || (cause == Loss::Compaction && nobody_deletes);
+        let confidence = if is_certain { Confidence::Certain } else { Confidence::Possible };
+        lost.push(LostPolicies { event, cause, confidence });
     }
     let notes = [
         (deleted > 0).then(|| format!("{deleted} policy sets in dead ledgers count as deleted: the release that wrote them loses none")),
-        (earlier_life > 0).then(|| format!("{earlier_life} policy sets in dead ledgers are older than the topic, so of an earlier namespace of this name")),
+        (of_earlier_namespace > 0).then(|| format!("{of_earlier_namespace} policy sets in dead ledgers are older than the topic, so of an earlier namespace of this name")),
     ];
     (lost, notes.into_iter().flatten().collect())
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::changelog::{Gap, Verdict};
+use crate::changelog::{DoubtKind, Gap, LedgerAccount, Verdict};
 use crate::policy::event::Origin;
 use crate::source::FileCounts;
 use crate::state::Counts;
@@ -13,14 +13,32 @@ use crate::state::Counts;
 pub struct Report {
     /// The worst of the namespaces'.
     pub verdict: Verdict,
+    /// What the verdict speaks for.
+    pub covers: Coverage,
+    /// The kinds of all the namespaces' doubts, each once.
+    pub doubt_kinds: Vec<DoubtKind>,
     /// By name.
     pub namespaces: Vec<NamespaceReport>,
     /// The sums over all namespaces.
     pub totals: Counts,
+    /// What became of each ledger of events that was looked into, by id. Those that the metadata shows deleted are
+    /// passed over by their ids, unless [`Inputs::all_ledgers`](crate::Inputs::all_ledgers) is set.
+    pub ledger_accounts: Vec<LedgerAccount>,
     /// How many files there were.
     pub files: FileCounts,
     /// Damage that did no harm, and the like.
     pub notes: Vec<String>,
+}
+
+/// The extent of a verdict.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Coverage {
+    /// Something proves that no other namespace of the cluster has topic policies.
+    Cluster,
+    /// Only the namespaces in the report. The cluster may have others.
+    Namespaces,
 }
 
 /// What was read of one namespace.
@@ -48,6 +66,8 @@ pub struct NamespaceReport {
     pub gaps: Vec<Gap>,
     /// Why it is `unproven`, and how to get proof.
     pub doubts: Vec<String>,
+    /// The kind of each of `doubts`, in their order.
+    pub doubt_kinds: Vec<DoubtKind>,
     /// Remarks that have no bearing on the verdict.
     pub notes: Vec<String>,
     /// What `recover_lost` brought back.
@@ -61,9 +81,9 @@ pub struct NamespaceReport {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Confidence {
-    /// Only releases that never delete policies wrote to this namespace.
+    /// Only releases that never delete policies wrote to this namespace, or every later event is there to see.
     Certain,
-    /// A release that deletes policies also wrote here, and the deletion itself may be gone.
+    /// It may have been deleted, by an event that is itself gone.
     Possible,
 }
 

@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatch;
 
-use crate::metadata::ClusterMetadata;
+use crate::metadata::Metadata;
 use crate::policy::event::Event;
 use crate::pulsar::names::Topic;
 use crate::source::{Dataset, Inputs};
@@ -11,7 +11,7 @@ pub struct Selection<'a> {
     as_of: Option<i64>,
     globs: Vec<WildMatch>,
     /// The metadata that lists the cluster's topics, if the policies of other topics are to be dropped.
-    existing_topics: Option<&'a ClusterMetadata>,
+    existing_topics: Option<&'a Metadata>,
 }
 
 impl<'a> Selection<'a> {
@@ -19,7 +19,7 @@ impl<'a> Selection<'a> {
         Selection {
             as_of: inputs.as_of,
             globs: inputs.topics.iter().map(|glob| WildMatch::new(glob)).collect(),
-            existing_topics: dataset.metadata.cluster_wide.as_ref().filter(|_| inputs.drop_missing_topics),
+            existing_topics: inputs.drop_missing_topics.then_some(&dataset.metadata),
         }
     }
 
@@ -32,7 +32,7 @@ impl<'a> Selection<'a> {
 
     /// Whether the event is left out because its topic no longer exists.
     pub fn drops(&self, event: &Event<'_>) -> bool {
-        self.existing_topics.is_some_and(|cluster| cluster.lacks_topic(&event.topic_name()))
+        self.existing_topics.is_some_and(|metadata| metadata.lacks_topic(&event.topic_name()))
     }
 
     /// A glob may match the full name, the name from the tenant on, or the local name.

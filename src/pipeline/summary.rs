@@ -1,12 +1,12 @@
 //! Sums up a fold: its verdict, its report, and whether a job may go on from it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::error::Error;
 use super::folded::{Folded, FoldedNamespace};
 use super::recover::LostPolicies;
-use super::report::{NamespaceReport, Report};
-use crate::changelog::{Gap, GapKind, Verdict};
+use super::report::{Coverage, NamespaceReport, Report};
+use crate::changelog::{Doubt, Gap, GapKind, Verdict};
 use crate::policy::event::Event;
 use crate::state::Counts;
 
@@ -39,11 +39,9 @@ impl Report {
         namespaces.iter().for_each(|namespace| totals += namespace.counts);
 
         let evidence = &folded.dataset.store.evidence;
-        let told = namespaces
-            .iter()
-            .flat_map(|namespace| namespace.notes.iter().chain(namespace.gaps.iter().map(|gap| &gap.reason)));
-        let told: Vec<_> = told.filter(|line| line.contains("damaged")).collect();
-        let untold = evidence.damaged.iter().filter(|record| !told.iter().any(|line| line.contains(&record.place)));
+        let told: HashSet<_> =
+            folded.namespaces.iter().flat_map(|namespace| &namespace.assessment.reported_damage).collect();
+        let untold = evidence.damaged.iter().filter(|record| !told.contains(&record.place));
         let mut notes = folded.dataset.notes.clone();
         notes.extend(
             untold
@@ -54,7 +52,18 @@ impl Report {
         if !folded.inputs.topics.is_empty() && totals.events == totals.ignored {
             notes.push("no topic matches --topic".to_owned());
         }
-        Report { verdict: folded.verdict(), namespaces, totals, files: folded.dataset.files, notes }
+        let doubt_kinds: BTreeSet<_> =
+            namespaces.iter().flat_map(|namespace| &namespace.doubt_kinds).copied().collect();
+        Report {
+            verdict: folded.verdict(),
+            covers: if folded.dataset.covers_cluster { Coverage::Cluster } else { Coverage::Namespaces },
+            doubt_kinds: doubt_kinds.into_iter().collect(),
+            namespaces,
+            totals,
+            ledger_accounts: folded.dataset.ledger_accounts.clone(),
+            files: folded.dataset.files,
+            notes,
+        }
     }
 }
 
@@ -77,7 +86,8 @@ impl NamespaceReport {
             writers: writers.into_iter().collect(),
             history_whole_since: namespace.whole_since,
             gaps: assessment.gaps.iter().map(|gap| with_topics_in_doubt(gap.clone(), namespace)).collect(),
-            doubts: assessment.doubts.clone(),
+            doubts: assessment.doubts.iter().map(Doubt::to_string).collect(),
+            doubt_kinds: assessment.doubts.iter().map(Doubt::kind).collect(),
             notes: assessment.notes.clone(),
             recovered: namespace.recovered.iter().map(LostPolicies::report).collect(),
             dropped_topics: namespace.dropped.iter().map(|event| event.topic_name().into_owned()).collect(),

@@ -108,9 +108,9 @@ impl Stats {
 
         let cursors = json.get("cursors").ok_or(Error::Field("cursors"))?;
         let cursor = &cursors[COMPACTION_CURSOR];
+        let mark = cursor.get("markDeletePosition").or(cursor.get("markDelete")).and_then(position);
         let compaction = cursor["properties"].get(COMPACTED_LEDGER_PROPERTY).map(|ledger| {
-            let horizon = cursor.get("markDeletePosition").or(cursor.get("markDelete")).and_then(position);
-            let pair = ledger.as_i64().zip(horizon).ok_or(Error::Field("markDeletePosition"));
+            let pair = ledger.as_i64().zip(mark).ok_or(Error::Field("markDeletePosition"));
             pair.map(|(ledger, horizon)| Compaction { ledger, horizon })
         });
         let not_negative = |number: &Value| number.as_i64().filter(|number| *number >= 0);
@@ -121,7 +121,11 @@ impl Stats {
             partitions: None,
             ledgers,
             last_confirmed,
-            cursor: Cursor { compaction: compaction.transpose()?, ledger: not_negative(&cursor["cursorsLedgerId"]) },
+            cursor: Cursor {
+                compaction: compaction.transpose()?,
+                mark,
+                ledger: not_negative(&cursor["cursorsLedgerId"]),
+            },
             compactor_read_position: position(&cursor["readPosition"]),
             cursor_names: cursors.as_object().into_iter().flat_map(|cursors| cursors.keys().cloned()).collect(),
             served_compacted_ledger,

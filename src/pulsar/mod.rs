@@ -31,6 +31,11 @@ impl Position {
     pub const START: Position = Position { ledger: -1, entry: -1 };
     /// After every entry.
     pub const END: Position = Position { ledger: i64::MAX, entry: i64::MAX };
+
+    /// The first entry of `ledger` that lies after this position, for a ledger that is not before it.
+    pub fn first_entry_after(self, ledger: i64) -> i64 {
+        if ledger == self.ledger { self.entry.saturating_add(1).max(0) } else { 0 }
+    }
 }
 
 impl fmt::Display for Position {
@@ -55,6 +60,6 @@ pub enum Error {
     Limit { what: &'static str, found: u64, limit: usize },
 }
 
-fn within(limit: usize, what: &'static str, found: u64) -> Result<usize, Error> {
+pub fn within(limit: usize, what: &'static str, found: u64) -> Result<usize, Error> {
     usize::try_from(found).ok().filter(|found| *found <= limit).ok_or(Error::Limit { what, found, limit })
 }

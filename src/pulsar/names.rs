@@ -68,8 +68,9 @@ pub fn split_partition(name: &str) -> (&str, Option<u32>) {
 }
 
 /// One `__change_events` topic, or one partition of it.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LogName {
+    /// The full name. That of an old-style namespace has a cluster in the middle.
     pub namespace: String,
     pub partition: Option<u32>,
 }
@@ -92,11 +93,10 @@ impl LogName {
         Self::new(namespace, local)
     }
 
-    fn new(namespace: &str, local: &str) -> Option<Self> {
-        let (parent, partition) = split_partition(local);
-        // An old-style name has its cluster in the middle, which events leave out.
-        let (tenant, last) = (namespace.split_once('/')?.0, namespace.rsplit_once('/')?.1);
-        (parent == CHANGE_EVENTS).then(|| LogName { namespace: format!("{tenant}/{last}"), partition })
+    /// `None` unless `local` is `__change_events` or a partition of it.
+    pub fn new(namespace: &str, local: &str) -> Option<Self> {
+        let (parent, partition) = split_partition(local.strip_prefix(CHANGE_EVENTS)?);
+        (parent.is_empty() && namespace.contains('/')).then(|| LogName { namespace: namespace.to_owned(), partition })
     }
 
     /// `__change_events`, with the partition's suffix if there is one.

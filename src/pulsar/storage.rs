@@ -1,4 +1,6 @@
 //! The records that say which ledgers make up a topic: managed ledgers, cursors and schemas.
+//!
+//! `MetaStoreImpl` and `ManagedCursorImpl` write the first two, and `BookkeeperSchemaStorage` the third.
 
 use prost::Message;
 
@@ -30,7 +32,9 @@ pub struct Compaction {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor {
     pub compaction: Option<Compaction>,
-    /// While the cursor has a ledger, that ledger's last entry overrules `compaction`.
+    /// The last position that the cursor has passed, whether or not it names a compacted ledger.
+    pub mark: Option<Position>,
+    /// While the cursor has a ledger, that ledger's last entry overrules the other two fields.
     pub ledger: Option<i64>,
 }
 
@@ -81,14 +85,16 @@ pub fn cursor_node(node: &[u8]) -> Result<Cursor, Error> {
     let horizon = Position { ledger: stored.mark_ledger(), entry: stored.mark_entry() };
     Ok(Cursor {
         compaction: compaction(horizon, &stored.properties),
+        mark: Some(horizon),
         ledger: (stored.cursor_ledger >= 0).then_some(stored.cursor_ledger),
     })
 }
 
-/// What an entry of a cursor ledger says about compaction.
-pub fn cursor_entry(payload: &[u8]) -> Result<Option<Compaction>, Error> {
+/// The cursor as an entry of its ledger records it.
+pub fn cursor_entry(payload: &[u8]) -> Result<Cursor, Error> {
     let stored = proto::CursorEntry::decode(payload).map_err(|_| Error::Malformed("cursor position"))?;
-    Ok(compaction(Position { ledger: stored.mark_ledger, entry: stored.mark_entry }, &stored.properties))
+    let mark = Position { ledger: stored.mark_ledger, entry: stored.mark_entry };
+    Ok(Cursor { compaction: compaction(mark, &stored.properties), mark: Some(mark), ledger: None })
 }
 
 /// Leaves out the placeholder that stands before version 0.

@@ -1,9 +1,8 @@
-//! Scans the files that hold entries for the ledgers that matter, and notes how whole each bookie's copy is.
+//! Scans the files that hold entries for the ledgers that matter.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -11,41 +10,43 @@ use rayon::prelude::*;
 
 use super::content::Content;
 use super::walk::{Input, Kind};
-use super::{Error, text};
-use crate::bookkeeper::cookie::Cookie;
+use super::{Error, Inputs, text};
 use crate::bookkeeper::digest::{self, Verifier};
 use crate::bookkeeper::entry_log::{self, LedgersMap};
 use crate::bookkeeper::scan::{self, Framing, Run};
 use crate::bookkeeper::{Header, journal};
-use crate::changelog::bookies::Directory;
-use crate::changelog::ledger_kinds;
-use crate::changelog::store::{Damaged, Evidence, Source};
-use crate::metadata::Metadata;
+use crate::changelog::bookies::Flaw;
+use crate::changelog::evidence::Damaged;
+use crate::changelog::store::RecordFile;
+use crate::changelog::{Evidence, ledger_kinds};
+use crate::metadata::{Ledgers, Metadata, NamespaceScope};
 use crate::progress::{Progress, Unit};
 
 pub struct Scanner<'a> {
-    pub metadata: &'a Metadata,
-    /// The ledgers that the metadata names.
-    pub named: BTreeSet<i64>,
-    pub with_dead: bool,
-    pub verifier: &'a Verifier,
+    metadata: &'a Metadata,
+    /// Each ledger that the metadata ties to a log, and whether that log is wanted.
+    is_wanted: BTreeMap<i64, bool>,
+    /// The tree that shows which other ledgers are deleted, unless those are wanted too.
+    deletions: Option<&'a Ledgers>,
+    verifier: &'a Verifier,
     /// Bytes per second.
-    pub max_rate: Option<u64>,
-    pub progress: &'a dyn Progress,
-    pub started: Instant,
+    max_rate: Option<u64>,
+    progress: &'a dyn Progress,
+    started: Instant,
     pub bytes_scanned: AtomicU64,
 }
 
 /// What one file held.
 #[derive(Default)]
 pub struct Scanned {
-    pub source: Option<(Source, Vec<Run>)>,
+    pub source: Option<(RecordFile, Vec<Run>)>,
     pub evidence: Evidence,
     /// Why its bookie's copy is not whole.
-    flaw: Option<String>,
+    pub flaw: Option<Flaw>,
     /// Its ledgers map showed that it need not be read.
     pub passed_over: bool,
-    is_empty: bool,
+    /// It is an entry log without a record, as the one that a bookie preallocates.
+    pub is_empty: bool,
 }
 
 struct FileFilter<'a> {
@@ -56,13 +57,12 @@ struct FileFilter<'a> {
 
 impl scan::Filter for FileFilter<'_> {
     fn wants_run(&self, last: &Header, payload: Option<&[u8]>) -> bool {
-        self.scanner.named.contains(&last.ledger)
-            || (self.scanner.examines(last.ledger) && payload.is_none_or(ledger_kinds::may_matter))
+        self.scanner.wants(last.ledger).unwrap_or_else(|| payload.is_none_or(ledger_kinds::may_matter))
     }
 
     fn wants_unverified(&self, header: &Header, body: &[u8]) -> bool {
         let after = |digest_size: usize| body.get(Header::SIZE + digest_size..).is_some_and(ledger_kinds::may_matter);
-        let is_ours = self.scanner.named.contains(&header.ledger)
+        let is_ours = self.scanner.wants(header.ledger) == Some(true)
             || [digest::CRC32C_SIZE, digest::CRC32_SIZE].into_iter().any(after);
         let has_other_digest = || digest::crc_payload(body).is_none() && self.scanner.verifier.payload(body).is_some();
         is_ours
@@ -91,10 +91,34 @@ impl scan::Filter for FileFilter<'_> {
     }
 }
 
-impl Scanner<'_> {
-    /// Whether a ledger that no metadata names is looked into.
-    fn examines(&self, ledger: i64) -> bool {
-        self.with_dead || self.metadata.may_be_unlisted_and_live(ledger)
+impl<'a> Scanner<'a> {
+    pub fn new(
+        metadata: &'a Metadata,
+        inputs: &Inputs,
+        with_dead: bool,
+        verifier: &'a Verifier,
+        progress: &'a dyn Progress,
+    ) -> Self {
+        // Stats without a name may be of a selected namespace.
+        let of_unnamed_stats = metadata.stats.iter().flat_map(|stats| stats.listing.all_ledgers()).map(|id| (id, true));
+        let mut is_wanted: BTreeMap<_, _> = of_unnamed_stats.collect();
+        is_wanted.extend(metadata.owners().into_iter().map(|(id, log)| (id, inputs.selects(&log.namespace))));
+        Scanner {
+            metadata,
+            is_wanted,
+            deletions: metadata.cluster_wide_ledgers().filter(|_| !with_dead),
+            verifier,
+            max_rate: inputs.max_read_rate,
+            progress,
+            started: Instant::now(),
+            bytes_scanned: 0.into(),
+        }
+    }
+
+    /// Whether the ledger's entries are kept. `None` if only their content can tell.
+    fn wants(&self, ledger: i64) -> Option<bool> {
+        let is_deleted = || self.deletions.is_some_and(|tree| tree.is_past_and_gone(ledger));
+        self.is_wanted.get(&ledger).copied().or_else(|| is_deleted().then_some(false))
     }
 
     /// Parallel to `inputs`. A file that has vanished gives `None`.
@@ -120,9 +144,7 @@ impl Scanner<'_> {
                 let (mut scanned, ends_in_zeros) =
                     self.scan(input, &content, journal::first_record(&content)..content.len());
                 scanned.evidence.has_journals = true;
-                scanned.flaw = scanned
-                    .flaw
-                    .or((!ends_in_zeros).then(|| format!("has a journal that was cut short, {}", input.name)));
+                scanned.flaw = scanned.flaw.or((!ends_in_zeros).then(|| Flaw::CutJournal(input.name.clone())));
                 scanned
             }
             Kind::Dump => {
@@ -137,9 +159,7 @@ impl Scanner<'_> {
         content.mapped().into_iter().for_each(|mapped| mapped.expect_jumps());
         let ledgers_map = entry_log::ledgers_map(&content);
         let mut scanned = match &ledgers_map {
-            LedgersMap::Sound { ledgers, .. }
-                if !ledgers.iter().any(|ledger| self.named.contains(ledger) || self.examines(*ledger)) =>
-            {
+            LedgersMap::Sound { ledgers, .. } if ledgers.iter().all(|ledger| self.wants(*ledger) == Some(false)) => {
                 self.progress.advance(input.size);
                 Scanned { passed_over: true, ..Scanned::default() }
             }
@@ -149,7 +169,7 @@ impl Scanner<'_> {
             }
         };
         if ledgers_map == LedgersMap::PastEnd {
-            scanned.flaw = Some(format!("has an entry log that was cut short, {}", input.name));
+            scanned.flaw = Some(Flaw::CutEntryLog(input.name.clone()));
         }
         scanned.evidence.has_entry_logs = true;
         scanned.is_empty = content.len() <= entry_log::HEADER_SIZE;
@@ -167,7 +187,7 @@ impl Scanner<'_> {
         };
         content.mapped().into_iter().for_each(|mapped| mapped.expect_scan());
         let found = scan::scan(&content[..records.end], records.start, framing, &filter);
-        let source = Source { name: input.name.clone(), bytes: Box::new(content.clone()), is_original };
+        let source = RecordFile { name: input.name.clone(), bytes: Box::new(content.clone()), is_original };
         let damaged = |record: &scan::UnverifiedRecord| Damaged {
             header: record.header,
             size: (record.bytes.len() - 4 - Header::SIZE) as i64,
@@ -178,10 +198,14 @@ impl Scanner<'_> {
         let evidence = Evidence {
             damaged: found.unverified.iter().map(damaged).collect(),
             unreadable: found.unreadable.iter().map(unreadable).collect(),
-            highest_ledger: found.highest_ledger,
+            // A bundle's manifest has the highest ledger of the files that it was made from.
+            highest_ledgers: Vec::from_iter(
+                found.highest_ledger.filter(|_| input.kind != Kind::Bundle).map(|id| (NamespaceScope::default(), id)),
+            ),
             ..Evidence::default()
         };
-        let flaw = evidence.unreadable.first().map(|unreadable| format!("has {unreadable}"));
+        let no_data = found.journals_no_data().then(|| Flaw::JournalsNoData { journal: input.name.clone() });
+        let flaw = evidence.unreadable.first().cloned().map(Flaw::Unreadable).or(no_data);
         (
             Scanned {
                 source: (!found.runs.is_empty()).then_some((source, found.runs)),
@@ -192,54 +216,4 @@ impl Scanner<'_> {
             found.ends_in_zeros,
         )
     }
-}
-
-/// What each folder with a cookie held. `scanned` is parallel to `inputs`.
-pub fn directories(
-    cookies: BTreeMap<&Path, Cookie>,
-    inputs: &[Input],
-    scanned: &[Option<Scanned>],
-    vanished: &[PathBuf],
-) -> Result<Vec<Directory>, Error> {
-    let mut directories = Vec::new();
-    for (folder, cookie) in cookies {
-        let path = folder.display().to_string();
-        let mut directory = Directory {
-            path,
-            cookie,
-            has_entry_logs: false,
-            journals: BTreeSet::new(),
-            marked_journal: None,
-            flaw: None,
-        };
-        let (mut logs, mut last_log) = (BTreeMap::new(), None);
-        for (input, scanned) in inputs.iter().zip(scanned).filter(|(input, _)| input.folder() == folder) {
-            match (input.kind, scanned) {
-                (Kind::EntryLog, Some(scanned)) => logs.extend(input.number().map(|number| (number, scanned.is_empty))),
-                (Kind::Journal, _) => directory.journals.extend(input.number()),
-                (Kind::LastMark, _) => {
-                    directory.marked_journal = directory.marked_journal.max(journal::marked_journal(&input.content()?))
-                }
-                (Kind::LastLogId, _) => {
-                    last_log = u64::from_str_radix(String::from_utf8_lossy(&input.text()?).trim(), 16).ok()
-                }
-                _ => {}
-            }
-            directory.flaw = directory.flaw.or_else(|| scanned.as_ref()?.flaw.clone());
-        }
-        directory.has_entry_logs = !logs.is_empty() || (last_log.is_none() && directory.marked_journal.is_some());
-
-        // Garbage collection removes logs anywhere but at the end, where only the preallocated one may be absent.
-        let newest = logs.keys().next_back().copied().max(last_log.map(|last| last.saturating_sub(1))).unwrap_or(0);
-        let lost = (0..=newest)
-            .rev()
-            .find(|number| logs.get(number) != Some(&true))
-            .filter(|number| !logs.is_empty() && !logs.contains_key(number));
-        let vanished =
-            vanished.iter().find(|path| std::path::absolute(path).is_ok_and(|path| path.parent() == Some(folder)));
-        directory.flaw = (directory.flaw.or(lost.map(|number| format!("lacks its newest entry log, {number:x}.log"))))
-            .or(vanished.map(|path| format!("was changing: {} vanished while it was read", path.display())));
-        directories.push(directory);
-    }
-    Ok(directories)
 }

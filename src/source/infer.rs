@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Dataset;
 use super::namespace::{Body, Namespace, Page};
 use crate::avro::{json, wire};
-use crate::changelog::{Assessment, WriterSchemas};
+use crate::changelog::{Assessment, Doubt, WriterSchemas, doubt};
 use crate::policy::meaning::CanonicalPolicies;
 use crate::policy::release::TABLE;
 use crate::policy::schema::{Schema, SchemaId};
@@ -17,7 +17,7 @@ use crate::pulsar::names;
 pub struct Writer {
     /// The error says why there is none.
     pub schema: Result<SchemaId, String>,
-    pub doubt: Option<String>,
+    pub doubt: Option<Doubt>,
 }
 
 /// Whether `name` is the topic with this domain, tenant, namespace and local name.
@@ -45,8 +45,7 @@ pub(super) fn writer(dataset: &Dataset, namespace: &Namespace, page: Page<'_>, v
         (Body::LiveRead(live_read), Some(version)) => (live_read.schemas.get(&version), None, BTreeSet::new()),
         _ => Default::default(),
     };
-    let name =
-        version.map_or("events without a schema version".to_owned(), |version| format!("schema version {version}"));
+    let name = doubt::schema_name(version);
     let by_hash = || TABLE.iter().map(|row| row.text).find(|text| hash == Some(&WriterSchemas::hash(text)));
     if let Some(text) = stored.map(String::as_str).or_else(by_hash) {
         let schema = dataset.schemas.add_text(text).map_err(|error| format!("{name} cannot be used: {error}"));
@@ -65,10 +64,7 @@ pub(super) fn writer(dataset: &Dataset, namespace: &Namespace, page: Page<'_>, v
     let settle = "Add the topic's schemas JSON, or pass --schema FILE";
     match from_inputs.or_else(|| fitting(built_in())) {
         Some(Ok(id)) => {
-            let doubt = format!(
-                "the inputs lack {name}, and the built-in schema of {} fits its events. {settle}",
-                dataset.schemas[id].label()
-            );
+            let doubt = Doubt::GuessedSchema { version, releases: dataset.schemas[id].label() };
             Writer { schema: Ok(id), doubt: was_guessed.then_some(doubt) }
         }
         Some(Err(ids)) => {

@@ -10,7 +10,7 @@ use super::namespace::{Body, Namespace, Records};
 use super::walk::Input;
 use super::{Error, text};
 use crate::avro::json::suggestion;
-use crate::changelog::Assessment;
+use crate::changelog::{Assessment, Doubt};
 use crate::policy::event::{Action, Event, Origin};
 use crate::policy::release::TABLE;
 use crate::policy::schema::{Schema, SchemaId, Schemas};
@@ -70,14 +70,13 @@ pub fn read(input: &Input, schemas: &Schemas, given: Option<SchemaId>) -> Result
         values.into_iter().try_for_each(|row| encoder.add(row)).map_err(|problem| invalid(offset, problem))?;
     }
 
-    let doubt = "JSON Lines carry no proof that they are whole. `ledgerlift diff` compares them with their source";
     let namespace = |(name, blocks): (String, BTreeMap<SchemaId, Block>)| {
         let records = blocks.into_iter().map(|(schema, block)| Records {
             range: 0..block.bytes().len(),
             content: Content::Owned(Arc::new(block.bytes().to_vec())),
             schema,
         });
-        let assessment = Assessment { doubts: vec![doubt.to_owned()], ..Assessment::default() };
+        let assessment = Assessment { doubts: vec![Doubt::JsonLines], ..Assessment::default() };
         Namespace::new(name, input.name.clone(), assessment, Body::Records(records.collect()))
     };
     Ok(encoder.blocks.into_iter().map(namespace).collect())

@@ -9,24 +9,25 @@ use crate::pulsar::names::split_namespace;
 /// The selected namespaces' logs, as the cluster at `url` delivers them.
 pub fn read(url: &str, inputs: &Inputs, progress: &dyn Progress) -> Result<Vec<LiveRead>, Error> {
     let cluster = Cluster::connect(url, &inputs.access)?;
-    let namespaces = namespaces(&cluster, &inputs.namespaces)?;
+    let namespaces = namespaces(&cluster, inputs)?;
     progress.begin("reading namespaces", namespaces.len() as u64, Unit::Items);
     let mut live_reads = cluster.for_each(&namespaces, |namespace| {
         let mut log = cluster.read_log(namespace).map_err(|error| missing_or(error, namespace))?;
         progress.advance(1);
         // A namespace without a log is of interest only to someone who asked for it.
-        let wanted = !log.partitions.is_empty() || !inputs.namespaces.is_empty();
+        let wanted = !log.partitions.is_empty() || inputs.namespaces.iter().any(|name| name == namespace);
         Ok::<_, Error>(wanted.then(|| take_live_read(namespace, &mut log)))
     })?;
     Ok(live_reads.iter_mut().filter_map(Option::take).collect())
 }
 
-/// Those `selected`, or else all of the cluster's.
-pub fn namespaces(cluster: &Cluster, selected: &[String]) -> Result<Vec<String>, Error> {
-    let mut names = if selected.is_empty() { cluster.namespaces()? } else { selected.to_vec() };
+/// The cluster's namespaces that `inputs` select.
+pub fn namespaces(cluster: &Cluster, inputs: &Inputs) -> Result<Vec<String>, Error> {
+    let selected = inputs.named_namespaces();
+    let mut names = selected.clone().map_or_else(|| cluster.namespaces(), Ok)?;
     // Topic policies do not apply in old-style namespaces, whose names have three parts.
-    names.retain(|name| split_namespace(name).is_some());
-    if let Some(name) = selected.iter().find(|name| !names.contains(name)) {
+    names.retain(|name| split_namespace(name).is_some() && inputs.selects(name));
+    if let Some(name) = selected.iter().flatten().find(|name| !names.contains(name)) {
         return Err(Error::NoSuchNamespace { namespace: name.clone(), hint: ": write it as TENANT/NAMESPACE".into() });
     }
     names.sort();
@@ -55,7 +56,7 @@ pub fn take_live_read(namespace: &str, log: &mut broker::DeliveredLog) -> LiveRe
         namespace: namespace.to_owned(),
         schemas: log.schemas.clone(),
         partitions: log.partitions.iter_mut().map(|partition| std::mem::take(&mut partition.entries)).collect(),
-        doubts: Vec::new(),
+        horizons: log.partitions.iter().map(|partition| partition.horizon).collect(),
         gaps: log.partitions.iter().filter_map(|partition| partition.shortfall.as_ref()).map(gap).collect(),
     }
 }

@@ -1,72 +1,119 @@
-//! Gathers the metadata among the inputs into one catalog, before any entry is read.
+//! Gathers the metadata among the inputs before any entry is read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::walk::{Input, Kind};
 use super::{Error, text};
-use crate::bookkeeper::cookie::Cookie;
-use crate::metadata::{ClusterMetadata, Metadata};
+use crate::metadata::{self, Ledgers, Metadata, Source, ledger_list, tags};
 use crate::zookeeper;
 
-/// By folder. A damaged cookie is left out, and its bookie then proves nothing.
-pub fn cookies(inputs: &[Input]) -> Result<BTreeMap<&Path, Cookie>, Error> {
-    let mut cookies = BTreeMap::new();
-    for input in inputs.iter().filter(|input| input.kind == Kind::Cookie) {
-        cookies.extend(Cookie::parse(&String::from_utf8_lossy(&input.text()?)).map(|cookie| (input.folder(), cookie)));
-    }
-    Ok(cookies)
+/// The metadata in the files, and what else reading them showed.
+#[derive(Default)]
+pub struct MetadataFiles {
+    /// Each with the name of its folder or file.
+    pub sources: Vec<(String, Source)>,
+    /// The admin API's stats and schemas.
+    pub documents: Metadata,
+    /// How many JSON files turned out to be about something else.
+    pub skipped: u64,
+    pub notes: Vec<String>,
 }
 
-/// Ledger ids mean something only within one cluster. `claims` has each input's name and its cluster's instance id.
-pub fn require_one_cluster<'a>(claims: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<(), Error> {
-    let mut claims = claims.into_iter();
-    let Some((first, cluster)) = claims.next() else { return Ok(()) };
-    let other = claims.find(|(_, other)| *other != cluster);
-    other.map_or(Ok(()), |(second, _)| Err(Error::TwoClusters { first: first.to_owned(), second: second.to_owned() }))
-}
-
-/// Also counts the JSON files that turned out to be about something else.
-pub fn read(inputs: &[Input], cluster: Option<&str>, with_topics: bool, skipped: &mut u64) -> Result<Metadata, Error> {
-    let (mut metadata, mut listed) = (Metadata::default(), Vec::new());
-    for input in inputs {
-        match input.kind {
-            Kind::LedgerList => listed.extend(text::ledger_list(input)?),
-            Kind::AdminJson if text::admin_json(input, &mut metadata)? => {}
-            Kind::AdminJson if input.is_named => {
-                return Err(input.invalid("this JSON is neither the stats nor the schemas of a __change_events topic"));
+impl MetadataFiles {
+    /// `cluster` is the bookies' instance id.
+    pub fn read(inputs: &[Input], cluster: Option<&str>, with_topics: bool) -> Result<Self, Error> {
+        let (mut files, mut lists) = (MetadataFiles::default(), Vec::new());
+        for input in inputs {
+            match input.kind {
+                Kind::LedgerList => lists.push(text::ledger_list(input)?),
+                Kind::AdminJson if text::admin_json(input, &mut files.documents)? => {}
+                Kind::AdminJson if input.is_named => {
+                    return Err(
+                        input.invalid("this JSON is neither the stats nor the schemas of a __change_events topic")
+                    );
+                }
+                Kind::AdminJson => files.skipped += 1,
+                _ => {}
             }
-            Kind::AdminJson => *skipped += 1,
-            _ => {}
         }
+        files.sources.extend(ledger_list::sources(lists).into_iter().map(|source| ("listledgers".to_owned(), source)));
+        for member in zookeeper_members(inputs) {
+            let source = read_zookeeper(&member, cluster, with_topics, &mut files.notes)?;
+            files.sources.push((member[0].folder().display().to_string(), source));
+        }
+        Ok(files)
     }
-    let mut censuses =
-        Vec::from_iter((!listed.is_empty()).then(|| (String::new(), ClusterMetadata::from_ledger_list(listed))));
-    for files in zookeeper_members(inputs) {
-        censuses.push((files[0].folder().display().to_string(), read_zookeeper(&files, cluster, with_topics)?));
+
+    /// Ledger ids mean something only within one cluster. `bookies` has each bookie input's name and instance id.
+    ///
+    /// Setting up a cluster's metadata formats a tree for BookKeeper, even if the bookies then use another ensemble.
+    /// Such a tree has an instance id of its own and none of the logs' ledgers, and is dropped.
+    pub fn into_one_cluster(mut self, bookies: &[(String, String)]) -> Result<(Metadata, Vec<String>), Error> {
+        let is_used: Vec<_> = self
+            .sources
+            .iter()
+            .map(|(_, source)| source.ledgers.as_ref().is_some_and(|tree| self.has_a_logs_ledger(tree)))
+            .collect();
+        let id = |source: &Source| source.ledgers.as_ref().and_then(|tree| tree.cluster.clone());
+        let is_of_bookies = |source: &Source| bookies.iter().any(|(_, cluster)| id(source).as_ref() == Some(cluster));
+        let in_use =
+            self.sources.iter().zip(&is_used).find(|((_, source), is_used)| **is_used || is_of_bookies(source));
+        if let Some(cluster) = in_use.and_then(|((_, source), _)| id(source)) {
+            for ((name, source), is_used) in self.sources.iter_mut().zip(is_used) {
+                if !is_used && id(source).is_some_and(|own| own != cluster) && !is_of_bookies(source) {
+                    source.ledgers = None;
+                    self.notes
+                        .push(format!("the ledgers in {name} are another BookKeeper cluster's, and were ignored"));
+                }
+            }
+        }
+
+        let of_sources = self.sources.iter().filter_map(|(name, source)| Some((name.clone(), id(source)?)));
+        let claims: Vec<_> = bookies.iter().cloned().chain(of_sources).collect();
+        if let Some([(first, _), (second, _)]) = claims.array_windows().find(|[(_, a), (_, b)]| a != b) {
+            return Err(Error::TwoClusters { first: first.clone(), second: second.clone() });
+        }
+        let sources = self.sources.into_iter().map(|(_, source)| source).collect();
+        self.documents.merge(Metadata { sources, ..Metadata::default() });
+        Ok((self.documents, self.notes))
     }
-    require_one_cluster(
-        censuses.iter().filter_map(|(name, cluster_wide)| Some((name.as_str(), cluster_wide.cluster.as_deref()?))),
-    )?;
-    censuses.into_iter().for_each(|(_, cluster_wide)| {
-        metadata.merge(Metadata { cluster_wide: Some(cluster_wide), ..Metadata::default() })
-    });
-    Ok(metadata)
+
+    /// Whether the tree has the last ledger of a log that any source lists.
+    fn has_a_logs_ledger(&self, tree: &Ledgers) -> bool {
+        let trees = self.sources.iter().filter_map(|(_, source)| source.managed_ledgers.as_ref());
+        trees.flat_map(|topics| &topics.listings).any(|(log, listing)| {
+            let owner = listing.last_ledger().and_then(|id| tags::owner(tree.by_id.get(&id)?));
+            owner.is_some_and(|(owner, _)| owner == *log)
+        })
+    }
 }
 
-/// A folder with both snapshots and logs is one server's. The rest go together, as `dataDir` and `dataLogDir` do.
+/// The files of each ZooKeeper server. A folder with both snapshots and logs is one server's. Of the others, each
+/// `dataLogDir` goes with the `dataDir` whose path has the most in common with its own.
 fn zookeeper_members(inputs: &[Input]) -> Vec<Vec<&Input>> {
     let folders_with =
         |kind| inputs.iter().filter(|input| input.kind == kind).map(Input::folder).collect::<BTreeSet<_>>();
-    let whole = &folders_with(Kind::Snapshot) & &folders_with(Kind::TransactionLog);
+    let (with_snapshots, with_logs) = (folders_with(Kind::Snapshot), folders_with(Kind::TransactionLog));
     let mut members = BTreeMap::<_, Vec<_>>::new();
     for input in inputs.iter().filter(|input| matches!(input.kind, Kind::Snapshot | Kind::TransactionLog)) {
-        members.entry(whole.get(input.folder())).or_default().push(input);
+        let folder = input.folder();
+        let in_common = |other: &&Path| {
+            let (own, other) = (folder.as_os_str().as_encoded_bytes(), other.as_os_str().as_encoded_bytes());
+            own.iter().zip(other).take_while(|(a, b)| a == b).count()
+        };
+        let nearest = || with_snapshots.difference(&with_logs).copied().max_by_key(in_common);
+        members.entry(with_snapshots.get(folder).copied().or_else(nearest)).or_default().push(input);
     }
     members.into_values().collect()
 }
 
-fn read_zookeeper(inputs: &[&Input], cluster: Option<&str>, with_topics: bool) -> Result<ClusterMetadata, Error> {
+fn read_zookeeper(
+    inputs: &[&Input],
+    cluster: Option<&str>,
+    with_topics: bool,
+    notes: &mut Vec<String>,
+) -> Result<Source, Error> {
     let mut contents = Vec::new();
     for input in inputs {
         let misnamed =
@@ -89,6 +136,8 @@ fn read_zookeeper(inputs: &[&Input], cluster: Option<&str>, with_topics: bool) -
             })
             .collect::<Vec<_>>()
     };
-    ClusterMetadata::from_zookeeper(&files(Kind::Snapshot), &files(Kind::TransactionLog), cluster, with_topics)
-        .map_err(|problem| Error::ZooKeeper(problem.into()))
+    let read = metadata::zookeeper::source(&files(Kind::Snapshot), &files(Kind::TransactionLog), cluster, with_topics);
+    let (source, damaged) = read.map_err(|problem| Error::ZooKeeper(problem.into()))?;
+    notes.extend(damaged.iter().map(|file| format!("{file} is damaged, and an older snapshot was used")));
+    Ok(source)
 }

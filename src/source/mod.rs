@@ -1,12 +1,14 @@
 //! Walks the inputs, recognises each by its content, and yields every namespace's events.
 
 mod content;
+mod directories;
 mod entries;
 mod events;
 mod infer;
 mod json_lines;
 pub mod live;
 mod load;
+mod logs;
 mod mapped;
 mod metadata_files;
 pub mod namespace;
@@ -19,9 +21,9 @@ use std::path::{Path, PathBuf};
 pub use self::mapped::exit_if_input_shrinks;
 pub use self::namespace::{Body, Namespace, Page};
 use self::walk::{Identity, Input};
-use crate::changelog::Store;
 use crate::changelog::ledger_kinds::LedgerKinds;
-use crate::metadata::Metadata;
+use crate::changelog::{LedgerAccount, Store};
+use crate::metadata::{Metadata, NamespaceScope, scope};
 use crate::policy::schema::{Schema, SchemaId, Schemas};
 use crate::replay_file;
 
@@ -31,8 +33,10 @@ use crate::replay_file;
 pub struct Inputs {
     /// Files, directories, `-` for standard input, or a cluster's admin URL, in any order.
     pub paths: Vec<PathBuf>,
-    /// Only these namespaces, as `tenant/namespace`. All if empty.
+    /// Only these namespaces, as `tenant/namespace` or as globs such as `tenant/*`. All if empty.
     pub namespaces: Vec<String>,
+    /// Not these namespaces, by name or by glob.
+    pub excluded_namespaces: Vec<String>,
     /// Only topics whose full name, or name from the tenant on, or local name matches one of these globs.
     pub topics: Vec<String>,
     /// The writer schema of events whose own is not among the inputs.
@@ -43,6 +47,8 @@ pub struct Inputs {
     pub as_of: Option<i64>,
     /// Bring back policies that survive only in dead ledgers, with no sign of a deletion.
     pub recover_lost: bool,
+    /// Look into deleted ledgers too, so that the report accounts for every ledger of events in the files.
+    pub all_ledgers: bool,
     /// Leave out the policies of topics that ZooKeeper's files do not list.
     pub drop_missing_topics: bool,
     /// Go on with what is known where a namespace is `incomplete`.
@@ -62,7 +68,17 @@ impl Inputs {
     }
 
     pub(crate) fn selects(&self, namespace: &str) -> bool {
-        self.namespaces.is_empty() || self.namespaces.iter().any(|selected| selected == namespace)
+        scope::selects(&self.namespaces, &self.excluded_namespaces, namespace)
+    }
+
+    pub(crate) fn scope(&self) -> NamespaceScope {
+        NamespaceScope::new(&self.namespaces, &self.excluded_namespaces)
+    }
+
+    /// The selected namespaces, if each is given by its name, so that a cluster need not be asked for its list.
+    pub(crate) fn named_namespaces(&self) -> Option<Vec<String>> {
+        let are_names = !self.namespaces.is_empty() && !self.namespaces.iter().any(|name| scope::is_glob(name));
+        are_names.then(|| self.namespaces.iter().filter(|name| self.selects(name)).cloned().collect())
     }
 }
 
@@ -137,14 +153,23 @@ pub struct Dataset {
     pub kinds: LedgerKinds,
     /// Of the replay files among the inputs.
     pub replay_headers: Vec<replay_file::Header>,
-    /// Whether dead ledgers were looked into.
-    pub has_dead_ledgers: bool,
-    /// Whether a bundle among the inputs left out dead ledgers.
+    /// What became of each ledger of events that was looked into.
+    pub ledger_accounts: Vec<LedgerAccount>,
+    /// Whether something proves that the cluster has no namespace with policies but these.
+    pub covers_cluster: bool,
+    /// Whether the job looks for lost policies in dead ledgers.
+    pub looks_for_lost_policies: bool,
+    /// Whether the store leaves out ledgers that the metadata shows deleted.
     pub lacks_dead_ledgers: bool,
     pub files: FileCounts,
     pub notes: Vec<String>,
+    /// For each input of ledgers, the namespaces to be read from it.
+    offered: Vec<NamespaceScope>,
+    /// Also those that were not selected, to suggest one for a mistyped name.
+    mentioned_namespaces: Vec<String>,
     given_schema: Option<SchemaId>,
     identities: HashSet<Identity>,
+    /// Decompressed payloads, which events borrow.
     kept: boxcar::Vec<Vec<u8>>,
 }
 

@@ -8,7 +8,7 @@ use super::content::Content;
 use super::events::EventReader;
 use super::{Dataset, infer};
 use crate::bytes::Reader;
-use crate::changelog::{Assessment, Gap, GapKind, LiveRead, Log, Segment};
+use crate::changelog::{Assessment, Gap, GapKind, History, LiveRead, Log, Segment};
 use crate::policy::event::Event;
 use crate::policy::schema::SchemaId;
 use crate::pulsar::Position;
@@ -24,8 +24,9 @@ pub struct Records {
     pub schema: SchemaId,
 }
 
+/// Where a namespace's events are.
 pub enum Body {
-    Log(Log),
+    Log(Box<Log>),
     LiveRead(LiveRead),
     Records(Vec<Records>),
 }
@@ -67,7 +68,7 @@ impl Namespace {
 
     pub fn from_live_read(live_read: LiveRead, source: String) -> Self {
         let gaps = live_read.gaps.iter().map(|reason| Gap::new(GapKind::Missing, reason)).collect();
-        let assessment = Assessment { gaps, doubts: live_read.doubts.clone(), notes: Vec::new() };
+        let assessment = Assessment { gaps, ..Assessment::default() };
         Namespace::new(live_read.namespace.clone(), source, assessment, Body::LiveRead(live_read))
     }
 
@@ -76,6 +77,15 @@ impl Namespace {
         let key = (page.ledger().unwrap_or(-1), version);
         let cell = self.writers.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
         cell.get_or_init(|| infer::writer(dataset, self, page, version)).clone()
+    }
+
+    /// What compaction has erased of it. `None` for a file of records, which does not say.
+    pub fn history(&self) -> Option<History> {
+        match &self.body {
+            Body::Log(log) => Some(log.history),
+            Body::LiveRead(live_read) => Some(History::of_live_read(live_read)),
+            Body::Records(_) => None,
+        }
     }
 
     pub fn log(&self) -> Option<&Log> {

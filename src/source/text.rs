@@ -8,10 +8,10 @@ use super::content::{Content, Spool};
 use super::walk::Input;
 use crate::bookkeeper::digest::Verifier;
 use crate::bookkeeper::dump::{self, Assembler, ParsedChunk};
-use crate::bookkeeper::ledger::{self, Ledger};
 use crate::encoding::{self, NotText};
 use crate::limits;
-use crate::metadata::{Listing, Metadata, SchemaDocument};
+use crate::metadata::ledger_list::LedgerList;
+use crate::metadata::{LogStats, Metadata, SchemaDocument, stats};
 use crate::progress::Progress;
 use crate::pulsar::admin::{self, Document};
 
@@ -39,16 +39,14 @@ pub fn dump(input: &Input, verifier: &Verifier, progress: &dyn Progress) -> Resu
     spool.finish(&input.name).map_err(|error| input.unreadable(error))
 }
 
-pub fn ledger_list(input: &Input) -> Result<Vec<(i64, Ledger)>, Error> {
+pub fn ledger_list(input: &Input) -> Result<LedgerList, Error> {
     let text = input.text()?;
     if memchr::memmem::find(&text, b"LedgerMetaDataCommand").is_some() {
         return Err(input.invalid("`ledgermetadata` shows single ledgers, and so cannot say that the others are dead. Run `bin/bookkeeper shell listledgers -meta`"));
     }
     let problem =
         "this is not a ledger's id followed by its metadata. Run `bin/bookkeeper shell listledgers -meta` again";
-    ledger::parse_listing(&String::from_utf8_lossy(&text))
-        .map(|item| item.map_err(|line| input.invalid_at_line(line, problem)))
-        .collect()
+    LedgerList::parse(&String::from_utf8_lossy(&text)).map_err(|line| input.invalid_at_line(line, problem))
 }
 
 /// The JSON values in a text, each with its offset. Prompts and log lines around them are passed over.
@@ -121,10 +119,11 @@ pub fn admin_json(input: &Input, metadata: &mut Metadata) -> Result<bool, Error>
         let value = value.map_err(|problem| input.invalid_at_line(line_at(&text, offset), problem))?;
         match admin::parse(&value).map_err(|problem| input.invalid(problem))? {
             Some(Document::Stats(all)) => {
-                metadata.stats.extend(all.into_iter().map(|stats| Listing::from_stats(stats, &file)))
+                metadata.stats.extend(all.into_iter().map(|stats| LogStats::new(stats, &file)))
             }
             Some(Document::Schemas(all)) => {
-                let document = |admin::Schema { version, text }| SchemaDocument { file: file.clone(), version, text };
+                let document =
+                    |admin::Schema { version, text }| SchemaDocument { folder: stats::folder(&file), version, text };
                 metadata.schemas.extend(all.into_iter().map(document));
             }
             None => continue,

@@ -30,6 +30,14 @@ impl<'a> State<'a> {
         self.live.sort_by_key(Event::subject);
     }
 
+    /// Takes out the last events of topics that are about to be given later ones.
+    pub fn supersede(&mut self, is_superseded: impl Fn(&Event<'a>) -> bool) {
+        let count = self.live.extract_if(.., |event| is_superseded(event)).count() as u64;
+        self.deletions.retain(|event| !is_superseded(event));
+        self.counts.live -= count;
+        self.counts.superseded += count;
+    }
+
     /// Takes out live events, which then count as ignored.
     pub fn remove(&mut self, mut is_unwanted: impl FnMut(&Event<'a>) -> bool) -> Vec<Event<'a>> {
         let removed: Vec<_> = self.live.extract_if(.., |event| is_unwanted(event)).collect();

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{Change, FILE_HEADER_SIZE, Node, buffer, path, skip_acl};
+use super::{Change, FILE_HEADER_SIZE, Moment, Node, NodeChange, buffer, path, skip_acl};
 use crate::bytes::{Reader, all_zero};
 
 const END_OF_RECORD: u8 = 0x42;
@@ -20,8 +20,8 @@ const CREATE_WITH_TTL: i32 = 21;
 const FAILED: i32 = -1;
 
 pub(super) struct Transaction<'a> {
-    pub zxid: i64,
-    pub changes: Vec<Change<'a>>,
+    pub at: Moment,
+    pub changes: Vec<NodeChange<'a>>,
 }
 
 /// Yields the offset of a damaged record as its error.
@@ -35,12 +35,14 @@ impl<'a> Transactions<'a> {
         Transactions { file, rest: file.get(FILE_HEADER_SIZE..).unwrap_or_default() }
     }
 
-    /// Once read to its end: ZooKeeper always keeps zeros ahead of what it writes, so a whole copy ends in them.
+    /// Whether the file was cut short; ask once all transactions are read. `FilePadding` keeps zeros ahead of what is
+    /// written, so a whole copy ends in them.
     pub fn was_cut(&self) -> bool {
         !self.rest.ends_with(&[0; 64])
     }
 
-    /// A write that never finished has nothing after it, and no end mark behind a body that fits its checksum.
+    /// Whether the unreadable record that comes next is a write that never finished, and not damage. Such a write has
+    /// only zeros after it, and no end mark behind a body that fits its checksum.
     fn is_torn_tail(&self) -> bool {
         let mut reader = Reader(self.rest);
         let (Some(checksum), Some(size)) = (reader.i64(), reader.u32()) else { return true };
@@ -86,7 +88,7 @@ impl<'a> Iterator for Transactions<'a> {
 fn parse(body: &[u8]) -> Option<Transaction<'_>> {
     let mut reader = Reader(body);
     let _session_and_call = reader.take(12)?;
-    let (zxid, time, kind) = (reader.i64()?, reader.i64()?, reader.i32()?);
+    let (at, kind) = (Moment { zxid: reader.i64()?, time: reader.i64()? }, reader.i32()?);
     let mut members = vec![(kind, reader.0)];
     if kind == MULTI {
         members = (0..reader.i32()?).map(|_| reader.i32().zip(buffer(&mut reader))).collect::<Option<_>>()?;
@@ -95,14 +97,15 @@ fn parse(body: &[u8]) -> Option<Transaction<'_>> {
     // One failed member voids a multi, although the others are logged as if they had happened.
     if members.iter().all(|(kind, _)| *kind != FAILED) {
         for (kind, fields) in members {
-            changes.extend(parse_change(kind, &mut Reader(fields), time)?);
+            changes.extend(parse_change(kind, &mut Reader(fields), at)?);
         }
     }
-    Some(Transaction { zxid, changes })
+    Some(Transaction { at, changes })
 }
 
 /// The inner `None` is a transaction that changes no node's data.
-fn parse_change<'a>(kind: i32, reader: &mut Reader<'a>, time: i64) -> Option<Option<Change<'a>>> {
+fn parse_change<'a>(kind: i32, reader: &mut Reader<'a>, at: Moment) -> Option<Option<NodeChange<'a>>> {
+    let of = |path, change| Some(NodeChange { path, change, at });
     Some(match kind {
         CREATE | CREATE_WITH_STAT | CREATE_CONTAINER | CREATE_WITH_TTL => {
             let (path, data) = (path(reader)?, buffer(reader)?);
@@ -110,11 +113,11 @@ fn parse_change<'a>(kind: i32, reader: &mut Reader<'a>, time: i64) -> Option<Opt
             if matches!(kind, CREATE | CREATE_WITH_STAT) {
                 let _ephemeral = reader.u8()?;
             }
-            let node = Node { data, created: time, children_created: 0 };
-            Some(Change::Create { path, node, parent_children_created: reader.i32()? })
+            let node = Node { data, created: at, children_created: 0, version: 0 };
+            of(path, Change::Create { node, parent_children_created: reader.i32()? })
         }
-        SET_DATA | RECONFIG => Some(Change::Set { path: path(reader)?, data: buffer(reader)? }),
-        DELETE | DELETE_CONTAINER => Some(Change::Delete { path: path(reader)? }),
+        SET_DATA | RECONFIG => of(path(reader)?, Change::Set { data: buffer(reader)?, version: reader.i32()? }),
+        DELETE | DELETE_CONTAINER => of(path(reader)?, Change::Delete),
         _ => None,
     })
 }

@@ -1,12 +1,12 @@
 //! A snapshot: sessions, access lists, nodes, and an Adler-32 over all of them.
 
-use super::{Change, FILE_HEADER_SIZE, Node, buffer, path, skip_acl};
+use super::{Change, FILE_HEADER_SIZE, Moment, Node, NodeChange, buffer, path, skip_acl};
 use crate::bytes::Reader;
 
 const SESSION_SIZE: usize = 12;
 
 /// `None` if the file is cut short or fails its checksum, which shows only after the nodes were visited.
-pub(super) fn read<'a>(file: &'a [u8], mut visit: impl FnMut(Change<'a>)) -> Option<()> {
+pub(super) fn read<'a>(file: &'a [u8], mut visit: impl FnMut(NodeChange<'a>)) -> Option<()> {
     let mut reader = Reader(file.get(FILE_HEADER_SIZE..)?);
     let sessions = usize::try_from(reader.i32()?).ok()?;
     reader.take(sessions.checked_mul(SESSION_SIZE)?)?;
@@ -19,12 +19,14 @@ pub(super) fn read<'a>(file: &'a [u8], mut visit: impl FnMut(Change<'a>)) -> Opt
             break;
         }
         let data = buffer(&mut reader)?;
-        let _acl_and_zxids = reader.take(24)?;
-        let created = reader.i64()?;
-        let _modified_and_version = reader.take(12)?;
-        let children_created = reader.i32()?;
-        let _rest_of_stat = reader.take(20)?;
-        visit(Change::Create { path, node: Node { data, created, children_created }, parent_children_created: 0 });
+        // The access list's id, and then the fields of `StatPersisted`.
+        let (_acl, created_zxid, modified_zxid) = (reader.i64()?, reader.i64()?, reader.i64()?);
+        let (created_time, modified_time) = (reader.i64()?, reader.i64()?);
+        let (version, children_created) = (reader.i32()?, reader.i32()?);
+        let (_acl_version, _owner, children_zxid) = (reader.i32()?, reader.i64()?, reader.i64()?);
+        let node = Node { data, created: Moment { zxid: created_zxid, time: created_time }, children_created, version };
+        let at = Moment { zxid: modified_zxid.max(children_zxid), time: modified_time };
+        visit(NodeChange { path, change: Change::Create { node, parent_children_created: 0 }, at });
     }
     let covered = &file[..file.len() - reader.0.len()];
     (reader.i64()? == i64::from(adler2::adler32_slice(covered))).then_some(())

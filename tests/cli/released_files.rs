@@ -54,7 +54,6 @@ fn a_bundle_of_one_namespace_made_with_internal_stats() {
 }
 
 #[test]
-#[ignore = "a bundle made with --namespace from internal stats also offers the other namespaces, as complete"]
 fn a_bundle_of_one_namespace_made_with_internal_stats_offers_no_other() {
     let answer = capture("simple-2.7.4").join("expected.jsonl");
     assert_holds_only(&[released("namespace-stats-format-1.bundle")], "2.8.4", &answer, &["acme/orders"]);

@@ -143,7 +143,6 @@ fn a_bundle_made_for_one_namespace_vouches_for_no_other() {
 }
 
 #[test]
-#[ignore = "a narrowed bundle hides the other namespaces that ZooKeeper's files list, and the rest is called complete"]
 fn beside_zookeepers_files_a_bundle_of_one_namespace_leaves_the_others_incomplete() {
     let (scratch, simple) = (Scratch::new(), capture("simple-2.7.4"));
     let bundle = export(&scratch, "bundle", "--namespace acme/orders", &bookies_and(&simple, &["zookeeper"]));
@@ -154,7 +153,6 @@ fn beside_zookeepers_files_a_bundle_of_one_namespace_leaves_the_others_incomplet
 }
 
 #[test]
-#[ignore = "of two narrowed bundles only one counts, and the result is called complete"]
 fn bundles_of_different_namespaces_add_up() {
     let (scratch, simple, namespaces) = (Scratch::new(), capture("simple-2.7.4"), ["acme/orders", "globex/iot"]);
     let inputs = bookies_and(&simple, &["zookeeper"]);

@@ -17,7 +17,8 @@ const DIRECT_IO_BLOCK: usize = 4096;
 /// `Journal.PADDING_MASK`: it stands in place of a size, and the padding's own size follows.
 const JOURNAL_PAD: i32 = -256;
 /// The entry ids of journal records that are no entries: the `METAENTRY_ID_` constants of `BookieImpl`.
-const JOURNAL_MARKS: [i64; 4] = [-0x1000, -0x2000, -0x4000, -0x8000];
+const JOURNAL_MARKS: [i64; 4] = [MASTER_KEY, -0x2000, -0x4000, -0x8000];
+const MASTER_KEY: i64 = -0x1000;
 
 /// The body of the record whose size field is at `at`.
 #[inline]
@@ -102,6 +103,9 @@ impl<'a, F: Filter> ChunkScan<'a, F> {
             end += 4 + next_body.len();
         }
 
+        if self.framing == Framing::Journal {
+            self.scan.written_ledgers.insert(last.ledger);
+        }
         let payload = digest::crc_payload(body);
         if self.filter.wants_run(&last, payload) {
             self.scan.runs.push(Run { ledger: last.ledger, page, bytes: start..end });
@@ -143,6 +147,10 @@ impl<'a, F: Filter> ChunkScan<'a, F> {
     #[cold]
     fn skip_other(&mut self, at: usize) -> usize {
         if let Some(end) = self.filler_end(at) {
+            let mut ids = Reader(self.file.get(at + 4..end).unwrap_or_default());
+            if let (Framing::Journal, Some(ledger), Some(MASTER_KEY)) = (self.framing, ids.i64(), ids.i64()) {
+                self.scan.keyed_ledgers.push(ledger);
+            }
             let is_empty = end - at <= TOO_SMALL_FOR_AN_ENTRY || all_zero(&self.file[at + 8..end]);
             return if is_empty { end } else { find_record(self.file, at + 4..end).unwrap_or(end) };
         }

@@ -6,6 +6,7 @@
 
 mod chunk;
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -51,6 +52,21 @@ pub struct Scan {
     pub highest_ledger: Option<i64>,
     /// The records ended in preallocated zeros, so the file was not cut short.
     pub ends_in_zeros: bool,
+    /// In a journal, the ledgers that have a master key record, in the file's order.
+    keyed_ledgers: Vec<i64>,
+    /// In a journal, the ledgers that have an entry.
+    written_ledgers: HashSet<i64>,
+}
+
+impl Scan {
+    /// Whether this is the journal of a bookie with `journalWriteData=false`.
+    ///
+    /// `BookieImpl.addEntryInternal` journals a ledger's master key just before its first entry, and with that setting
+    /// leaves the entry out. Otherwise only the last key can lack one, if the file ends between the two.
+    pub fn journals_no_data(&self) -> bool {
+        let excused = usize::from(!self.written_ledgers.is_empty());
+        self.keyed_ledgers.iter().rev().skip(excused).any(|ledger| !self.written_ledgers.contains(ledger))
+    }
 }
 
 /// Lets the caller choose which records a scan lists, and follow its progress.
@@ -98,6 +114,8 @@ fn scan_in_chunks(file: &[u8], start: usize, framing: Framing, filter: &impl Fil
         };
         at = stop;
         whole.runs.extend(part.runs);
+        whole.keyed_ledgers.extend(part.keyed_ledgers);
+        whole.written_ledgers.extend(part.written_ledgers);
         whole.unverified.extend(part.unverified);
         whole.unreadable.extend(part.unreadable);
         whole.highest_ledger = whole.highest_ledger.max(part.highest_ledger);

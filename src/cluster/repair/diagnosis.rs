@@ -102,8 +102,11 @@ pub fn diagnose(
         );
     } else if is_short || !known.is_empty() {
         let stale = || "the inputs may be older than the part of the log that the brokers hide".to_owned();
-        let doubt =
-            assessment.doubts.first().cloned().or_else(|| stored.filter(|stored| !is_current(stored)).map(|_| stale()));
+        let doubt = assessment
+            .doubts
+            .first()
+            .map(ToString::to_string)
+            .or_else(|| stored.filter(|stored| !is_current(stored)).map(|_| stale()));
         if let Some(gap) = assessment.gaps.first() {
             refuse(
                 "incomplete",

@@ -1,11 +1,12 @@
 //! The findings of `check`. `docs/check.md` describes each.
 //!
 //! A finding about the log as brokers would read it goes into `in_place`, one about the live policies into `stored`,
-//! and one about rewriting them into `conversion`. The rule behind it belongs in `policy`.
+//! one about what the source has lost into `ledgers`, and one about rewriting them into `conversion`. The rule behind it belongs in `policy`.
 
 mod conversion;
 mod finding;
 mod in_place;
+mod ledgers;
 mod stored;
 
 use rayon::prelude::*;
@@ -35,7 +36,9 @@ pub fn run<'a>(
     progress: &dyn Progress,
 ) -> Result<Vec<Finding>, Error> {
     let checker = Checker { folded, conversion, cluster };
-    let check_namespace = |namespace| Ok::<_, Error>(checker.in_place(namespace).merge(checker.stored(namespace)?));
+    let check_namespace = |namespace| {
+        Ok::<_, Error>(checker.in_place(namespace).merge(checker.ledgers(namespace)).merge(checker.stored(namespace)?))
+    };
     let causes =
         folded.namespaces.par_iter().map(check_namespace).try_reduce(Causes::default, |a, b| Ok(a.merge(b)))?;
     Ok(causes.merge(checker.unconvertible(progress)?).into_findings())

@@ -1,6 +1,4 @@
-//! What the live policies mean on the target, and what the source has lost or is about to.
-
-use std::collections::HashSet;
+//! What the live policies mean on the target.
 
 use rayon::prelude::*;
 use serde_json::Value;
@@ -37,9 +35,7 @@ impl<'a> Checker<'a> {
             }
             Ok::<_, Error>(causes)
         });
-        let mut causes = each.try_reduce(Causes::default, |a, b| Ok(a.merge(b)))?;
-        self.check_compaction(namespace, &mut causes);
-        Ok(causes)
+        each.try_reduce(Causes::default, |a, b| Ok(a.merge(b)))
     }
 
     fn check_values(&self, event: &Event<'_>, policies: &Value, causes: &mut Causes) {
@@ -81,14 +77,7 @@ impl<'a> Checker<'a> {
         causes: &mut Causes,
     ) -> Result<(), Error> {
         let name = event.topic_name();
-        if self
-            .folded
-            .dataset
-            .metadata
-            .cluster_wide
-            .as_ref()
-            .is_some_and(|cluster_wide| cluster_wide.lacks_topic(&name))
-        {
+        if self.folded.dataset.metadata.lacks_topic(&name) {
             let summary = "these topics no longer exist, and their policies apply again if a name is reused";
             causes.add(Cause::warning("missing-topic", summary, "convert with --drop-missing-topics"), name.as_ref());
         }
@@ -170,45 +159,5 @@ impl<'a> Checker<'a> {
             ),
         };
         causes.add(cause, format!("{} ({})", event.topic_name(), listed.join(", ")));
-    }
-
-    fn check_compaction(&self, namespace: &FoldedNamespace<'a>, causes: &mut Causes) {
-        let (dataset, live) = (self.folded.dataset, &namespace.state.live);
-        for lost in self.folded.lost_policies(namespace).0 {
-            let summary = "the source's compaction has dropped these policies, which survive only in dead ledgers";
-            causes.add(
-                Cause::warning(
-                    "lost-policies",
-                    summary,
-                    "copy the bookies' files now, and convert with --recover-lost",
-                ),
-                lost.event.topic_name(),
-            );
-        }
-
-        let metadata = &dataset.metadata;
-        let listings =
-            metadata.stats.iter().chain(metadata.cluster_wide.iter().flat_map(|cluster_wide| &cluster_wide.listings));
-        let listed: HashSet<_> = listings.flat_map(|listing| &listing.ledgers).map(|ledger| ledger.id).collect();
-        let source_loses = namespace.writers.iter().all(|id| dataset.schemas[*id].may_be(Release::loses_policies));
-        if source_loses && !listed.is_empty() && namespace.source.log().is_some_and(|log| log.compacted_until.is_some())
-        {
-            for event in live.iter().filter(|event| !listed.contains(&event.origin.ledger)) {
-                let summary = "only the compacted ledger has these policies. After a reload the source may skip them, and then drop them";
-                causes.add(
-                    Cause::warning(
-                        "policies-at-risk",
-                        summary,
-                        "run `ledgerlift export` on the bookies before any restart",
-                    ),
-                    event.topic_name(),
-                );
-            }
-        }
-        if self.conversion.target.release.loses_policies() && !live.is_empty() {
-            let summary = "the target release loses policies by itself, after compaction and a reload";
-            let remedy = "go to 2.8.2 or later. Until then, keep the subscription that `replay` and `repair` create";
-            causes.add(Cause::warning("target-loses-policies", summary, remedy), &namespace.source.name);
-        }
     }
 }

@@ -1,0 +1,58 @@
+//! What scanning the files showed, beyond the entries themselves. A bundle carries it along.
+
+use super::bookies::Directory;
+use crate::bookkeeper::Header;
+use crate::metadata::NamespaceScope;
+
+/// A record that failed its digest. It shows that something was written, even if not what.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Damaged {
+    pub header: Header,
+    /// Its digest and payload together.
+    pub size: i64,
+    /// The file and the offset.
+    pub place: String,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Evidence {
+    pub directories: Vec<Directory>,
+    pub damaged: Vec<Damaged>,
+    /// Stretches of files that could not be read as records.
+    pub unreadable: Vec<String>,
+    /// The highest ledger of any topic in the files, which dates them, with the namespaces that they were kept for.
+    pub highest_ledgers: Vec<(NamespaceScope, i64)>,
+    pub has_entry_logs: bool,
+    pub has_journals: bool,
+}
+
+impl Evidence {
+    pub fn merge(&mut self, other: Evidence) {
+        self.directories.extend(other.directories);
+        self.damaged.extend(other.damaged);
+        self.unreadable.extend(other.unreadable);
+        for (scope, ledger) in other.highest_ledgers {
+            match self.highest_ledgers.iter_mut().find(|(own, _)| *own == scope) {
+                Some((_, highest)) => *highest = ledger.max(*highest),
+                None => self.highest_ledgers.push((scope, ledger)),
+            }
+        }
+        self.has_entry_logs |= other.has_entry_logs;
+        self.has_journals |= other.has_journals;
+    }
+
+    /// Makes it speak for the namespaces of `scope` alone.
+    pub fn narrow(&mut self, scope: &NamespaceScope) {
+        self.directories.iter_mut().for_each(|directory| directory.scope.narrow(scope));
+        self.highest_ledgers.iter_mut().for_each(|(own, _)| own.narrow(scope));
+    }
+
+    /// The highest ledger in the files that would hold the entries of `namespace`.
+    pub fn highest_ledger(&self, namespace: &str) -> Option<i64> {
+        self.highest_ledgers.iter().filter(|(scope, _)| scope.contains(namespace)).map(|(_, ledger)| *ledger).max()
+    }
+
+    pub fn lacks_journals(&self) -> bool {
+        self.has_entry_logs && !self.has_journals
+    }
+}

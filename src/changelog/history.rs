@@ -1,0 +1,118 @@
+//! How far back a log can tell its state. Compaction, trimming and deletion each erase a part of its past.
+
+use super::from_content::EventLedgers;
+use super::from_listing::Context;
+use super::{Doubt, LiveRead, Segment, Store};
+use crate::bytes::Reader;
+use crate::pulsar::Position;
+use crate::pulsar::entry::{self, Entry};
+
+/// What compaction has erased of a log. Times are in milliseconds since 1970.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum History {
+    /// It was never compacted.
+    #[default]
+    Whole,
+    /// No event that was published after this time has been erased.
+    WholeSince(i64),
+    /// Compaction has passed events whose times are unknown, but not before this one.
+    ErasedPast(Option<i64>),
+}
+
+impl History {
+    /// The time before which events are known to be erased.
+    pub fn whole_since(self) -> Option<i64> {
+        match self {
+            History::Whole => None,
+            History::WholeSince(time) => Some(time),
+            History::ErasedPast(time) => time,
+        }
+    }
+
+    /// Why the state at `as_of` cannot be told.
+    pub fn doubt(self, as_of: i64) -> Option<Doubt> {
+        match self {
+            History::Whole => None,
+            History::WholeSince(time) => (as_of < time).then_some(Doubt::CompactedSince(Some(time))),
+            History::ErasedPast(_) => Some(Doubt::CompactedSince(None)),
+        }
+    }
+
+    /// Compaction keeps no tombstones, so it can have passed events that are later than the last one that it kept.
+    /// `passed` is a time that none of the passed events is after, if one is known.
+    fn of(last_kept: Option<i64>, passed: Option<i64>) -> Self {
+        passed.map_or(History::ErasedPast(last_kept), |passed| {
+            History::WholeSince(last_kept.map_or(passed, |kept| kept.max(passed)))
+        })
+    }
+
+    /// Of one partition, whose compacted ledger stands for everything up to `horizon`. `is_exact` is false for a
+    /// horizon that may be before the true one.
+    pub(super) fn of_segments(context: Context<'_>, segments: &[Segment], horizon: Position, is_exact: bool) -> Self {
+        let Some(compacted) = segments.iter().rfind(|segment| segment.compacted.is_some()) else {
+            return History::Whole;
+        };
+        let ends = context.ends;
+        let last_kept = ends.last(compacted.ledger).and_then(|last| publish_time(last.payload, true));
+        let has_all_after = is_exact || segments.iter().any(|segment| segment.ledger == horizon.ledger);
+
+        let kept_at_horizon = last_kept.filter(|_| ends.last_compacted_position(compacted.ledger) == Some(horizon));
+        let at_horizon = kept_at_horizon.or_else(|| publish_time(ends.store.entry(horizon)?.payload, false));
+        let bound = || {
+            let first_after = first_event(ends.store, segments.iter().filter(|segment| segment.compacted.is_none()));
+            let compacted_at = ends.metadata.ledger(compacted.ledger).and_then(|ledger| ledger.created);
+            first_after.into_iter().chain(compacted_at).min()
+        };
+        History::of(last_kept, at_horizon.filter(|_| has_all_after).or_else(bound))
+    }
+
+    pub fn of_live_read(read: &LiveRead) -> Self {
+        let of_partition = |(index, entries): (usize, &Vec<u8>)| {
+            let horizon = read.horizons.get(index).copied();
+            if horizon == Some(Position::START) {
+                return History::Whole;
+            }
+            let (mut reader, mut last_kept) = (Reader(entries), None);
+            while let Ok((position, bytes)) = entry::unwrap_compacted(&mut reader) {
+                let time = publish_time(bytes, false);
+                if horizon.is_some_and(|horizon| position >= horizon) {
+                    return History::of(last_kept, time);
+                }
+                last_kept = last_kept.max(time);
+            }
+            History::of(last_kept, None)
+        };
+        read.partitions.iter().enumerate().map(of_partition).max().unwrap_or_default()
+    }
+}
+
+fn publish_time(payload: &[u8], is_compacted: bool) -> Option<i64> {
+    let bytes = if is_compacted { entry::unwrap_compacted(&mut Reader(payload)).ok()?.1 } else { payload };
+    Some(Entry::parse(bytes).ok()?.metadata.publish_time as i64)
+}
+
+/// The publish time of the first entry that counts.
+fn first_event<'a>(store: &Store, mut segments: impl Iterator<Item = &'a Segment>) -> Option<i64> {
+    let segment = segments.find(|segment| !segment.entries.is_empty())?;
+    let first = store.entry(Position { ledger: segment.ledger, entry: segment.entries.start })?;
+    publish_time(first.payload, segment.compacted.is_some())
+}
+
+/// Why a log's state at `as_of` may have been erased by a deletion. `created` is when the log was, and `trimmed` are
+/// its deleted data ledgers that no compaction has taken in.
+pub(super) fn doubt_of_deletions(
+    context: Context<'_>,
+    as_of: i64,
+    created: Option<i64>,
+    partitions: &[Vec<Segment>],
+    trimmed: &EventLedgers<'_>,
+) -> Option<Doubt> {
+    let is_of_this_log = |first_event: Option<i64>| first_event >= created;
+    let counted_then = |first_event: Option<i64>| first_event <= Some(as_of) && is_of_this_log(first_event);
+    if let Some((&ledger, _)) = trimmed.iter().find(|(_, ledger)| counted_then(ledger.first_event)) {
+        return Some(Doubt::TrimmedSince { ledger });
+    }
+    let first_events = partitions.iter().filter_map(|segments| first_event(context.ends.store, segments.iter()));
+    let existed_then = created.into_iter().chain(first_events).any(|time| time <= as_of);
+    (!existed_then && !context.claims.shows_no_deletion_after(as_of)).then_some(Doubt::LogMayBeDeletedSince)
+}

@@ -1,0 +1,195 @@
+//! The one interpreter of the metadata store's paths.
+//!
+//! Pulsar's trees are named in `BaseResources`, `MetaStoreImpl` and `BookkeeperSchemaStorage`, and BookKeeper's in
+//! `BookKeeperConstants` and `ZkLedgerIdGenerator`. Any of them can lie under a chroot, and a tenant can bear the name of
+//! a tree, so the leftmost segment that starts a tree decides.
+
+use crate::bookkeeper::ledger;
+use crate::pulsar::names::LogName;
+use crate::pulsar::storage::COMPACTION_CURSOR;
+
+/// The three trees that matter. Each can be in an ensemble of its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TreeKind {
+    /// `/admin`: namespaces and partition counts.
+    Configuration,
+    /// `/managed-ledgers`, and with it `/schemas` and `/admin/local-policies`: what one cluster's brokers store.
+    ManagedLedgers,
+    /// BookKeeper's `/ledgers`, whatever it is named.
+    Ledgers,
+}
+
+/// A persistent topic, as its node names it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct TopicNode<'a> {
+    /// The full name, which for an old-style namespace has a cluster in the middle.
+    pub namespace: &'a str,
+    /// As Java's `URLEncoder` writes it.
+    pub encoded_name: &'a str,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Meaning<'a> {
+    /// `/admin/policies`, or a tenant in it. Its children come and go with namespaces.
+    NamespaceFolder,
+    Namespace(&'a str),
+    PartitionedTopic(TopicNode<'a>),
+    /// The namespace's bundles on this cluster, which are deleted with it.
+    LocalPolicies(&'a str),
+    /// `/managed-ledgers`, or any folder in it. Its children come and go with topics.
+    TopicFolder,
+    ManagedLedger(TopicNode<'a>),
+    CompactionCursor(TopicNode<'a>),
+    SchemaLocator(LogName),
+    InstanceId,
+    /// The number of children ever created under it is the number of ledger ids given out.
+    IdGenerator,
+    /// The short-lived node whose creation gives out this ledger id.
+    IssuedId(i64),
+    Ledger(i64),
+}
+
+/// A path that matters.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Place<'a> {
+    /// The chroot for Pulsar's trees, and the whole path of the tree for BookKeeper's.
+    pub root: &'a str,
+    pub tree: TreeKind,
+    pub meaning: Meaning<'a>,
+}
+
+impl TopicNode<'_> {
+    /// `None` unless the topic is `__change_events` or a partition of it.
+    pub fn log(self) -> Option<LogName> {
+        LogName::new(self.namespace, self.encoded_name)
+    }
+}
+
+pub fn interpret(path: &str) -> Option<Place<'_>> {
+    for (slash, _) in path.match_indices('/') {
+        let (root, from_here) = (&path[..slash], &path[slash + 1..]);
+        let (first, rest) = from_here.split_once('/').unwrap_or((from_here, ""));
+        let (second, after_second) = rest.split_once('/').unwrap_or((rest, ""));
+        let (tree, meaning) = match (first, second) {
+            ("managed-ledgers", _) => (TreeKind::ManagedLedgers, managed_ledger(rest)),
+            ("schemas", _) => (TreeKind::ManagedLedgers, LogName::from_path(rest).map(Meaning::SchemaLocator)),
+            ("admin", "local-policies") => (TreeKind::ManagedLedgers, Some(Meaning::LocalPolicies(after_second))),
+            ("admin", "policies") if after_second.contains('/') => {
+                (TreeKind::Configuration, Some(Meaning::Namespace(after_second)))
+            }
+            ("admin", "policies") => (TreeKind::Configuration, Some(Meaning::NamespaceFolder)),
+            ("admin", "partitioned-topics") => match topic(after_second) {
+                Some((topic, None)) => (TreeKind::Configuration, Some(Meaning::PartitionedTopic(topic))),
+                _ => return None,
+            },
+            // These have tenants' names in their paths too, and nothing that matters.
+            ("namespace" | "loadbalance", _) => return None,
+            _ => continue,
+        };
+        return meaning.map(|meaning| Place { root, tree, meaning });
+    }
+    bookkeeper(path).map(|(root, meaning)| Place { root, tree: TreeKind::Ledgers, meaning })
+}
+
+/// The topic in `tenant/[cluster/]namespace/persistent/name[/child]`, and the child. The new style is tried first, as
+/// `TopicName.fromPersistenceNamingEncoding` does.
+fn topic(path: &str) -> Option<(TopicNode<'_>, Option<&str>)> {
+    path.match_indices('/').skip(1).take(2).find_map(|(slash, _)| {
+        let rest = path[slash..].strip_prefix("/persistent/")?;
+        let (encoded_name, child) = rest.split_once('/').map_or((rest, None), |(name, child)| (name, Some(child)));
+        Some((TopicNode { namespace: &path[..slash], encoded_name }, child))
+    })
+}
+
+fn managed_ledger(path: &str) -> Option<Meaning<'_>> {
+    match topic(path) {
+        None => Some(Meaning::TopicFolder),
+        Some((topic, None)) => Some(Meaning::ManagedLedger(topic)),
+        Some((topic, Some(COMPACTION_CURSOR))) => Some(Meaning::CompactionCursor(topic)),
+        Some(_) => None,
+    }
+}
+
+fn bookkeeper(path: &str) -> Option<(&str, Meaning<'_>)> {
+    let (mut parent, name) = path.rsplit_once('/')?;
+    match name {
+        "INSTANCEID" => return Some((parent, Meaning::InstanceId)),
+        "idgen" => return Some((parent, Meaning::IdGenerator)),
+        _ => {}
+    }
+    if let Some((root, id)) = parent.strip_suffix("/idgen").zip(name.strip_prefix("ID-")) {
+        return Some((root, Meaning::IssuedId(id.parse().ok()?)));
+    }
+    let id = ledger::id_from_path(path)?;
+    let is_number = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+    while let Some((outer, _)) = parent.rsplit_once('/').filter(|(_, part)| is_number(part)) {
+        parent = outer;
+    }
+    Some((parent, Meaning::Ledger(id)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::iter::repeat;
+
+    use super::*;
+
+    #[test]
+    fn a_tenant_or_a_topic_may_bear_any_trees_name() {
+        let words = ["schemas", "admin", "policies", "managed-ledgers", "ledgers", "idgen", "namespace", "persistent"];
+        let pairs = words.map(|tenant| words.map(|name| (tenant, name))).concat();
+        for (root, (tenant, name)) in ["", "/pulsar/east"].into_iter().flat_map(|root| repeat(root).zip(pairs.clone()))
+        {
+            let namespace = &format!("{tenant}/{name}")[..];
+            let log = TopicNode { namespace, encoded_name: "__change_events" };
+            let expected = [
+                (format!("managed-ledgers/{namespace}/persistent/__change_events"), Meaning::ManagedLedger(log)),
+                (
+                    format!("managed-ledgers/{namespace}/persistent/__change_events/__compaction"),
+                    Meaning::CompactionCursor(log),
+                ),
+                (format!("managed-ledgers/{namespace}/persistent"), Meaning::TopicFolder),
+                (
+                    format!("admin/partitioned-topics/{namespace}/persistent/__change_events"),
+                    Meaning::PartitionedTopic(log),
+                ),
+                (format!("schemas/{namespace}/__change_events"), Meaning::SchemaLocator(log.log().unwrap())),
+                (format!("admin/policies/{namespace}"), Meaning::Namespace(namespace)),
+                (format!("admin/policies/{tenant}"), Meaning::NamespaceFolder),
+                (format!("admin/local-policies/{namespace}"), Meaning::LocalPolicies(namespace)),
+            ];
+            for (path, meaning) in expected {
+                let path = format!("{root}/{path}");
+                assert_eq!(interpret(&path).map(|place| (place.root, place.meaning)), Some((root, meaning)), "{path}");
+            }
+            for other in
+                [format!("namespace/{namespace}/0x0_0xf"), format!("managed-ledgers/{namespace}/persistent/t/sub")]
+            {
+                assert_eq!(interpret(&format!("{root}/{other}")), None);
+            }
+        }
+    }
+
+    #[test]
+    fn an_old_style_namespace_keeps_its_cluster() {
+        let Meaning::ManagedLedger(topic) = interpret("/managed-ledgers/a/global/b/persistent/c").unwrap().meaning
+        else {
+            panic!()
+        };
+        assert_eq!((topic.namespace, topic.encoded_name), ("a/global/b", "c"));
+    }
+
+    #[test]
+    fn bookkeepers_nodes_share_the_root_of_their_tree() {
+        for (path, meaning) in [
+            ("INSTANCEID", Meaning::InstanceId),
+            ("idgen", Meaning::IdGenerator),
+            ("idgen/ID-0000000176", Meaning::IssuedId(176)),
+            ("00/0001/L2345", Meaning::Ledger(12345)),
+            ("L0000012345", Meaning::Ledger(12345)),
+        ] {
+            let path = format!("/bk/ledgers2/{path}");
+            assert_eq!(interpret(&path), Some(Place { root: "/bk/ledgers2", tree: TreeKind::Ledgers, meaning }));
+        }
+    }
+}

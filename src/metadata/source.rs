@@ -1,0 +1,154 @@
+//! One source of metadata about a cluster: its kind, its scope, and the trees that it has.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Listing, NamespaceScope, tags};
+use crate::bookkeeper::ledger::Ledger;
+use crate::pulsar::names::LogName;
+use crate::pulsar::storage::SchemaLocation;
+use crate::zookeeper;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// One ZooKeeper server's files, as of this transaction.
+    ZooKeeper { zxid: i64 },
+    /// The output of `bookkeeper shell listledgers -meta`.
+    LedgerList,
+}
+
+/// Why a source may lack something that was there.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Break {
+    ZooKeeper(zookeeper::Break),
+    /// Nothing shows that a list of ledgers is all that the shell printed. It names these bookies.
+    MayBePartial {
+        bookies: BTreeSet<String>,
+    },
+    /// In the words of a bundle of format 1.
+    Described(String),
+}
+
+/// Everything that one source says. Outside its `scope`, and about a tree that it lacks, it proves nothing.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Source {
+    pub kind: Kind,
+    pub scope: NamespaceScope,
+    pub broken: Option<Break>,
+    pub configuration: Option<Configuration>,
+    pub managed_ledgers: Option<ManagedLedgers>,
+    pub ledgers: Option<Ledgers>,
+    /// The hash of each persistent topic's name, by namespace, if a job asked for them.
+    pub topics: Option<BTreeMap<String, BTreeSet<u64>>>,
+}
+
+/// The configuration store's tree. Times here and below are in milliseconds since 1970.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Configuration {
+    /// Each with the time of its creation.
+    pub namespaces: BTreeMap<String, i64>,
+    /// By namespace, the number of partitions declared for `__change_events`.
+    pub partitions: BTreeMap<String, u32>,
+    /// The tree was still being changed at this time. That tells one in use from one that a move has left behind.
+    pub in_use_at: i64,
+}
+
+/// The tree in which one cluster's brokers list each topic's ledgers.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ManagedLedgers {
+    pub listings: BTreeMap<LogName, Listing>,
+    /// By namespace, where each version of its log's schema is stored.
+    pub schemas: BTreeMap<String, Vec<SchemaLocation>>,
+    /// The namespaces that this cluster has bundles for.
+    pub served_namespaces: BTreeSet<String>,
+    /// As in [`Configuration`].
+    pub in_use_at: i64,
+    /// By namespace, when its log or a partition of it was last deleted.
+    pub deleted_logs: BTreeMap<String, i64>,
+    /// `deleted_logs` has every deletion since this time.
+    pub deletions_known_since: i64,
+}
+
+/// BookKeeper's tree.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Ledgers {
+    /// BookKeeper's instance id.
+    pub cluster: Option<String>,
+    /// Those that are, or may be, ledgers of a `__change_events`.
+    pub by_id: BTreeMap<i64, Ledger>,
+    /// The highest id given out for any ledger.
+    pub highest_issued: Option<i64>,
+    /// The highest id that a ledger of any topic is known to have been created under.
+    pub highest_created: Option<i64>,
+    /// Ids that were given out, and under which no ledger has been seen yet.
+    pub pending: BTreeSet<i64>,
+}
+
+impl Ledgers {
+    /// Whether the ledger was created before this tree was copied, and is no ledger of a `__change_events` now. An id
+    /// is given out a moment before its ledger is created (`ZkLedgerIdGenerator`), so that alone does not show it.
+    pub fn is_past_and_gone(&self, ledger: i64) -> bool {
+        Some(ledger) <= self.highest_created && !self.pending.contains(&ledger) && !self.by_id.contains_key(&ledger)
+    }
+}
+
+impl Source {
+    pub fn new(kind: Kind) -> Self {
+        Source {
+            kind,
+            scope: NamespaceScope::default(),
+            broken: None,
+            configuration: None,
+            managed_ledgers: None,
+            ledgers: None,
+            topics: None,
+        }
+    }
+
+    /// Whether what it lacks, within its scope and its trees, did not exist. A list of ledgers never proves that: it
+    /// has neither a count nor a checksum, so a part of it looks like the whole.
+    pub fn proves_absence(&self) -> bool {
+        self.kind != Kind::LedgerList && self.broken.is_none()
+    }
+
+    /// Takes out everything about the namespaces outside `scope`.
+    pub fn narrow(&mut self, scope: &NamespaceScope) {
+        if scope.is_everything() {
+            return;
+        }
+        self.scope.narrow(scope);
+        if let Some(tree) = &mut self.configuration {
+            tree.namespaces.retain(|namespace, _| scope.contains(namespace));
+            tree.partitions.retain(|namespace, _| scope.contains(namespace));
+        }
+        if let Some(tree) = &mut self.managed_ledgers {
+            tree.listings.retain(|log, _| scope.contains(&log.namespace));
+            tree.schemas.retain(|namespace, _| scope.contains(namespace));
+            tree.served_namespaces.retain(|namespace| scope.contains(namespace));
+            tree.deleted_logs.retain(|namespace, _| scope.contains(namespace));
+        }
+        if let Some(tree) = &mut self.ledgers {
+            // A ledger without tags names no namespace. It stays, as its absence would pass for its deletion.
+            let is_in_scope =
+                |ledger: &Ledger| tags::owner(ledger).is_none_or(|(log, _)| scope.contains(&log.namespace));
+            tree.by_id.retain(|_, ledger| is_in_scope(ledger));
+        }
+        if let Some(topics) = &mut self.topics {
+            topics.retain(|namespace, _| namespace == UNKNOWN_NAMESPACE || scope.contains(namespace));
+        }
+    }
+
+    /// Whether its list of topics has this one.
+    pub fn lists_topic(&self, namespace: &str, local: &str) -> bool {
+        let Some(topics) = &self.topics else { return false };
+        let hash = topic_hash(namespace, local);
+        [namespace, UNKNOWN_NAMESPACE].iter().any(|key| topics.get(*key).is_some_and(|hashes| hashes.contains(&hash)))
+    }
+}
+
+/// The key in [`Source::topics`] of the hashes from a bundle of format 1, which does not keep them by namespace.
+pub const UNKNOWN_NAMESPACE: &str = "";
+
+/// Bundles store these, so the function must not change.
+pub(super) fn topic_hash(namespace: &str, local: &str) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(format!("{namespace}/{local}").as_bytes())
+}

@@ -1,0 +1,250 @@
+//! One ZooKeeper server's files, as a source.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use memchr::memmem;
+
+use super::paths::{self, Meaning, Place, TopicNode, TreeKind};
+use super::source::{Break, Configuration, Kind, Ledgers, ManagedLedgers, Source, topic_hash};
+use super::{Listing, tags};
+use crate::bookkeeper::ledger::Ledger;
+use crate::limits;
+use crate::pulsar::names::{self, CHANGE_EVENTS};
+use crate::pulsar::{self, storage};
+use crate::zookeeper::{self, Change, File, Moment, Node, NodeChange, Observer, Tree};
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Files(#[from] zookeeper::Error),
+    #[error("ZooKeeper's node {path} cannot be read: {problem}")]
+    Node { path: String, problem: pulsar::Error },
+    #[error(
+        "ZooKeeper holds several Pulsar clusters (under {0}). Pass a bookie's directory, whose VERSION file says which is meant"
+    )]
+    SeveralClusters(String),
+}
+
+/// What has happened in one tree, which its final nodes do not show.
+#[derive(Default)]
+struct Activity<'a> {
+    last_change: Moment,
+    deleted_logs: BTreeMap<&'a str, i64>,
+    issued_ids: BTreeSet<i64>,
+    created_ids: HashSet<i64>,
+    topics: HashSet<TopicNode<'a>>,
+}
+
+/// Each tree's activity, by its kind and root. `TOPICS` says whether all topics are listed.
+#[derive(Default)]
+struct Trees<'a, const TOPICS: bool>(BTreeMap<(TreeKind, &'a str), Activity<'a>>);
+
+impl<'a, const TOPICS: bool> Observer<'a> for Trees<'a, TOPICS> {
+    fn observe(&mut self, &NodeChange { path, change, at }: &NodeChange<'a>) -> bool {
+        let Some(Place { root, tree, meaning }) = paths::interpret(path) else { return false };
+        let created = if let Change::Create { node, .. } = change { Some(node.data) } else { None };
+        if matches!(meaning, Meaning::Ledger(_)) && !created.is_some_and(|data| data.starts_with(b"BookieMetadata")) {
+            return false;
+        }
+        let activity = self.0.entry((tree, root)).or_default();
+        if matches!(
+            meaning,
+            Meaning::NamespaceFolder | Meaning::Namespace(_) | Meaning::TopicFolder | Meaning::ManagedLedger(_)
+        ) {
+            let last = &mut activity.last_change;
+            *last = Moment { zxid: last.zxid.max(at.zxid), time: last.time.max(at.time) };
+        }
+        match meaning {
+            Meaning::Ledger(id) => {
+                activity.created_ids.insert(id);
+                let mentions = |text: &str| memmem::find(created.unwrap_or_default(), text.as_bytes()).is_some();
+                mentions(CHANGE_EVENTS) || !mentions(tags::PREFIX)
+            }
+            Meaning::IssuedId(id) => {
+                activity.issued_ids.insert(id);
+                false
+            }
+            Meaning::ManagedLedger(topic) | Meaning::PartitionedTopic(topic) => {
+                let is_log = topic.log().is_some();
+                match change {
+                    Change::Create { .. } if TOPICS => drop(activity.topics.insert(topic)),
+                    Change::Delete => {
+                        activity.topics.remove(&topic);
+                        activity.deleted_logs.extend(is_log.then_some((topic.namespace, at.time)));
+                    }
+                    _ => {}
+                }
+                is_log
+            }
+            Meaning::CompactionCursor(topic) => topic.log().is_some(),
+            // A tenant's folder is enough to show that the tree has had topics.
+            Meaning::TopicFolder => path.strip_prefix(root).is_some_and(|rest| rest.matches('/').count() == 2),
+            Meaning::NamespaceFolder => false,
+            _ => true,
+        }
+    }
+}
+
+/// `cluster` is the bookies' instance id, which picks one of several clusters that share the ensemble. Also gives the
+/// names of the snapshots that were passed over as damaged.
+pub fn source<'a>(
+    snapshots: &[File<'a>],
+    logs: &[File<'a>],
+    cluster: Option<&str>,
+    with_topics: bool,
+) -> Result<(Source, Vec<&'a str>), Error> {
+    if with_topics { read::<true>(snapshots, logs, cluster) } else { read::<false>(snapshots, logs, cluster) }
+}
+
+fn read<'a, const TOPICS: bool>(
+    snapshots: &[File<'a>],
+    logs: &[File<'a>],
+    cluster: Option<&str>,
+) -> Result<(Source, Vec<&'a str>), Error> {
+    let tree = Tree::<Trees<'a, TOPICS>>::load(snapshots, logs)?;
+    let nodes: Vec<_> =
+        tree.nodes.iter().filter_map(|(path, node)| Some((*path, paths::interpret(path)?, node))).collect();
+    let roots = Roots::choose(&nodes, cluster)?;
+
+    let mut source = Source::new(Kind::ZooKeeper { zxid: tree.last_zxid });
+    source.broken = tree.broken.clone().map(Break::ZooKeeper);
+    source.topics = TOPICS.then(BTreeMap::new);
+    for (&(kind, _), activity) in tree.observer.0.iter().filter(|((kind, root), _)| roots.contains(*kind, root)) {
+        let in_use_at = tree.earliest_time(activity.last_change);
+        match kind {
+            TreeKind::Configuration => {
+                source.configuration = Some(Configuration { in_use_at, ..Configuration::default() })
+            }
+            TreeKind::ManagedLedgers => {
+                source.managed_ledgers = Some(ManagedLedgers {
+                    in_use_at,
+                    deleted_logs: activity.deleted_logs.iter().map(|(name, time)| (name.to_string(), *time)).collect(),
+                    deletions_known_since: tree.replayed_since,
+                    ..ManagedLedgers::default()
+                });
+            }
+            TreeKind::Ledgers => source.ledgers = Some(activity.ledger_ids()),
+        }
+        if let Some(topics) = &mut source.topics {
+            activity.topics.iter().for_each(|topic| add_topic(topics, *topic));
+        }
+    }
+    // In the order of their paths, a topic's node comes before its cursor's.
+    for (path, place, node) in nodes.into_iter().filter(|(_, place, _)| roots.contains(place.tree, place.root)) {
+        add_node(&mut source, place.meaning, node).map_err(|problem| Error::Node { path: path.to_owned(), problem })?;
+    }
+    Ok((source, tree.damaged_snapshots))
+}
+
+impl Activity<'_> {
+    fn ledger_ids(&self) -> Ledgers {
+        let highest_created = self.created_ids.iter().copied().max();
+        Ledgers {
+            highest_created,
+            highest_issued: highest_created,
+            pending: self.issued_ids.iter().copied().filter(|id| !self.created_ids.contains(id)).collect(),
+            ..Ledgers::default()
+        }
+    }
+}
+
+/// A partition stands for its parent too, whose own node may be in another ensemble.
+fn add_topic(topics: &mut BTreeMap<String, BTreeSet<u64>>, TopicNode { namespace, encoded_name }: TopicNode<'_>) {
+    // Java's URL encoder writes a space as a plus.
+    let local = encoded_name.replace('+', " ");
+    let local = percent_encoding::percent_decode_str(&local).decode_utf8_lossy();
+    let hashes = [&local, names::split_partition(&local).0].map(|local| topic_hash(namespace, local));
+    topics.entry(namespace.to_owned()).or_default().extend(hashes);
+}
+
+fn add_node(source: &mut Source, meaning: Meaning<'_>, node: &Node<'_>) -> Result<(), pulsar::Error> {
+    let created = node.created.time;
+    match (meaning, &mut source.configuration, &mut source.managed_ledgers, &mut source.ledgers) {
+        (Meaning::Namespace(name), Some(tree), ..) => drop(tree.namespaces.insert(name.to_owned(), created)),
+        (Meaning::PartitionedTopic(topic), Some(tree), ..) if topic.encoded_name == CHANGE_EVENTS => {
+            tree.partitions.insert(topic.namespace.to_owned(), partition_count(node.data)?);
+        }
+        (Meaning::LocalPolicies(name), _, Some(tree), _) => drop(tree.served_namespaces.insert(name.to_owned())),
+        (Meaning::ManagedLedger(topic), _, Some(tree), _) => {
+            let listing =
+                Listing { ledgers: storage::managed_ledger(node.data)?, created: Some(created), ..Listing::default() };
+            tree.listings.extend(topic.log().zip(Some(listing)));
+        }
+        (Meaning::CompactionCursor(topic), _, Some(tree), _) => {
+            if let Some(listing) = topic.log().and_then(|log| tree.listings.get_mut(&log)) {
+                listing.cursor = storage::cursor_node(node.data)?;
+            }
+        }
+        (Meaning::SchemaLocator(log), _, Some(tree), _) => {
+            tree.schemas.entry(log.namespace).or_default().extend(storage::schema_locator(node.data)?);
+        }
+        (Meaning::InstanceId, .., Some(tree)) => tree.cluster = Some(String::from_utf8_lossy(node.data).into_owned()),
+        (Meaning::IdGenerator, .., Some(tree)) => {
+            tree.highest_issued = tree.highest_issued.max(Some(i64::from(node.children_created) - 1));
+        }
+        (Meaning::Ledger(id), .., Some(tree)) => {
+            // A node in one of the text formats before BookKeeper 4.10 still shows that its ledger exists.
+            let ledger = Ledger { created: Some(created), ..Ledger::from_node(node.data).unwrap_or_default() };
+            if tags::owner(&ledger).is_some() || !ledger.tags.keys().any(|key| key.starts_with(tags::PREFIX)) {
+                tree.by_id.insert(id, ledger);
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// The node holds a `PartitionedTopicMetadata` as JSON. Brokers take an empty one for no partitions.
+fn partition_count(node: &[u8]) -> Result<u32, pulsar::Error> {
+    if node.is_empty() {
+        return Ok(0);
+    }
+    let json: Option<serde_json::Value> = serde_json::from_slice(node).ok();
+    let count = json.and_then(|json| json["partitions"].as_u64()).ok_or(pulsar::Error::Malformed("partition count"))?;
+    pulsar::within(limits::PARTITIONS as usize, "partition count", count).map(|count| count as u32)
+}
+
+/// The root of each tree that belongs to the cluster that is meant.
+struct Roots<'a>(BTreeMap<TreeKind, &'a str>);
+
+impl<'a> Roots<'a> {
+    fn contains(&self, tree: TreeKind, root: &str) -> bool {
+        self.0.get(&tree) == Some(&root)
+    }
+
+    fn choose(nodes: &[(&str, Place<'a>, &Node<'_>)], cluster: Option<&str>) -> Result<Self, Error> {
+        let roots_where = |has: &dyn Fn(&Place<'a>, &Node<'_>) -> bool| -> BTreeSet<&'a str> {
+            nodes.iter().filter(|(_, place, node)| has(place, node)).map(|(_, place, _)| place.root).collect()
+        };
+        let only = |roots: &BTreeSet<&'a str>| roots.first().copied().filter(|_| roots.len() == 1);
+        let chroots =
+            roots_where(&|place, _| matches!(place.meaning, Meaning::ManagedLedger(_) | Meaning::TopicFolder));
+        // The deepest chroot with topics that a root lies in.
+        let home = |root: &str| {
+            let holds =
+                |chroot: &&str| root.strip_prefix(*chroot).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+            chroots.iter().copied().rfind(holds)
+        };
+
+        let of_bookies = roots_where(&|place, node| {
+            place.meaning == Meaning::InstanceId && Some(node.data) == cluster.map(str::as_bytes)
+        });
+        let chroot = only(&chroots).or_else(|| home(only(&of_bookies)?));
+        if chroot.is_none() && of_bookies.is_empty() && !chroots.is_empty() {
+            let names: Vec<_> = chroots.iter().map(|chroot| format!("{chroot}/")).collect();
+            return Err(Error::SeveralClusters(names.join(", ")));
+        }
+        // Of several trees of one kind, that in the cluster's chroot counts, or else one that is in no other cluster's.
+        let pick = |tree: TreeKind| {
+            let all = roots_where(&|place, _| place.tree == tree);
+            let at_home = |wanted: Option<&str>| all.iter().copied().filter(|root| home(root) == wanted).collect();
+            only(&at_home(chroot)).or_else(|| only(&at_home(None)))
+        };
+        let chosen = [
+            (TreeKind::Configuration, pick(TreeKind::Configuration)),
+            (TreeKind::ManagedLedgers, chroot),
+            (TreeKind::Ledgers, of_bookies.first().copied().or_else(|| pick(TreeKind::Ledgers))),
+        ];
+        Ok(Roots(chosen.into_iter().filter_map(|(tree, root)| Some((tree, root?))).collect()))
+    }
+}

@@ -1,0 +1,43 @@
+//! Chooses what goes into a bundle: everything about the selected namespaces, and nothing about any other.
+
+use std::collections::BTreeSet;
+
+use crate::bundle::Manifest;
+use crate::changelog::{LiveRead, Owners};
+use crate::metadata::{Metadata, NamespaceScope, SchemaDocument};
+use crate::source::{Dataset, Inputs};
+
+/// The manifest, and the ledgers whose entries go with it.
+pub fn select(dataset: &Dataset, inputs: &Inputs, live_reads: Vec<LiveRead>) -> (Manifest, Vec<i64>) {
+    let (scope, owners) = (inputs.scope(), Owners::new(&dataset.metadata, &dataset.kinds));
+    let selects = |namespace: &str| dataset.selects(inputs, namespace);
+
+    let mut sources = dataset.metadata.sources.clone();
+    sources.iter_mut().for_each(|source| source.narrow(&scope));
+    let stats = dataset.metadata.stats.iter().zip(&owners.stats).filter(|(_, namespace)| selects(namespace));
+    let schemas = dataset.metadata.schemas.iter().filter_map(|document| match owners.of_document(document) {
+        Some(beside) if !beside.iter().any(|namespace| selects(namespace)) => None,
+        Some(beside) if beside.len() == 1 => Some(document.clone()),
+        // Its folder may bear another namespace's name, and its version number may be another's.
+        _ => Some(SchemaDocument { folder: String::new(), version: None, text: document.text.clone() }),
+    });
+    let metadata =
+        Metadata { sources, stats: stats.map(|(stats, _)| stats.clone()).collect(), schemas: schemas.collect() };
+
+    // On one bookie of many, a cursor's ledger may point at no ledger that says whose it is. It holds only positions.
+    let may_be_selected = |ledger: i64| owners.namespace_of_any(ledger).is_none_or(selects);
+    let of_stats = metadata.stats.iter().flat_map(|stats| stats.listing.all_ledgers());
+    let ledgers: BTreeSet<_> = owners.ledgers().chain(of_stats).filter(|ledger| may_be_selected(*ledger)).collect();
+
+    let mut evidence = dataset.store.evidence.clone();
+    evidence.narrow(&scope);
+    let manifest = Manifest {
+        metadata,
+        evidence,
+        offered: NamespaceScope::default(),
+        lacks_dead_ledgers: dataset.lacks_dead_ledgers,
+        is_whole_live_cluster: dataset.covers_cluster && !live_reads.is_empty(),
+        live_reads,
+    };
+    (manifest, ledgers.into_iter().collect())
+}

@@ -1,0 +1,109 @@
+//! Takes stock of each bookie directory among the inputs, so that a whole copy can be told from a part.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::Error;
+use super::entries::Scanned;
+use super::walk::{Input, Kind};
+use crate::bookkeeper::cookie::Cookie;
+use crate::bookkeeper::journal;
+use crate::changelog::bookies::{Directory, Flaw};
+use crate::metadata::NamespaceScope;
+
+/// One directory's entry logs.
+#[derive(Default)]
+struct EntryLogs {
+    /// Each log's number, and whether it has no record.
+    is_empty: BTreeMap<u64, bool>,
+    /// From the file `lastId`: the number of the newest log, which may only have been preallocated.
+    last_id: Option<u64>,
+}
+
+/// By folder. A damaged cookie is left out, and its bookie then proves nothing.
+pub fn cookies(inputs: &[Input]) -> Result<BTreeMap<&Path, Cookie>, Error> {
+    let mut cookies = BTreeMap::new();
+    for input in inputs.iter().filter(|input| input.kind == Kind::Cookie) {
+        cookies.extend(Cookie::parse(&String::from_utf8_lossy(&input.text()?)).map(|cookie| (input.folder(), cookie)));
+    }
+    Ok(cookies)
+}
+
+/// What each folder with a cookie held. `scanned` is parallel to `inputs`.
+pub fn take_stock(
+    cookies: BTreeMap<&Path, Cookie>,
+    inputs: &[Input],
+    scanned: &[Option<Scanned>],
+    vanished: &[PathBuf],
+) -> Result<Vec<Directory>, Error> {
+    let mut files = BTreeMap::<_, Vec<_>>::new();
+    inputs.iter().zip(scanned).for_each(|file| files.entry(file.0.folder()).or_default().push(file));
+    let mut by_bookie = BTreeMap::<_, Vec<_>>::new();
+    for (folder, cookie) in cookies {
+        let (mut directory, logs) = read_directory(folder, cookie, files.get(folder).map_or(&[], Vec::as_slice))?;
+        let is_here = |path: &&PathBuf| std::path::absolute(path).is_ok_and(|path| path.parent() == Some(folder));
+        let gone = vanished.iter().find(is_here).map(|path| Flaw::Vanished(path.display().to_string()));
+        directory.flaw = directory.flaw.or(gone);
+        by_bookie.entry(directory.cookie.bookie.clone()).or_default().push((directory, logs));
+    }
+    Ok(by_bookie.into_values().flat_map(check_entry_logs).collect())
+}
+
+fn read_directory(
+    folder: &Path,
+    cookie: Cookie,
+    files: &[(&Input, &Option<Scanned>)],
+) -> Result<(Directory, EntryLogs), Error> {
+    let mut directory = Directory {
+        path: folder.display().to_string(),
+        cookie,
+        scope: NamespaceScope::default(),
+        has_entry_logs: false,
+        journals: BTreeSet::new(),
+        marked_journal: None,
+        flaw: files.iter().find_map(|(_, scanned)| scanned.as_ref()?.flaw.clone()),
+    };
+    let mut logs = EntryLogs::default();
+    for (input, scanned) in files {
+        match (input.kind, scanned) {
+            (Kind::EntryLog, Some(scanned)) => logs.is_empty.extend(input.number().zip(Some(scanned.is_empty))),
+            (Kind::Journal, _) => directory.journals.extend(input.number()),
+            (Kind::LastMark, _) => {
+                directory.marked_journal = directory.marked_journal.max(journal::marked_journal(&input.content()?));
+            }
+            (Kind::LastLogId, _) => {
+                logs.last_id = u64::from_str_radix(String::from_utf8_lossy(&input.text()?).trim(), 16).ok();
+            }
+            _ => {}
+        }
+    }
+    Ok((directory, logs))
+}
+
+/// Says for each directory of one bookie whether it is a ledger directory, and whether it has lost its newest log.
+///
+/// `DbLedgerStorage` numbers each directory's logs on their own, and keeps an index named `locations` there. Sorted and
+/// interleaved storage have one `EntryLoggerAllocator` for all directories, which writes its `lastId` into each.
+fn check_entry_logs(directories: Vec<(Directory, EntryLogs)>) -> Vec<Directory> {
+    let all_logs: BTreeMap<_, _> = directories.iter().flat_map(|(_, logs)| logs.is_empty.clone()).collect();
+    let numbered: Vec<_> = directories.iter().filter(|(_, logs)| logs.last_id.is_some()).collect();
+    let share_numbers = numbered.len() > 1
+        && all_logs.len() == directories.iter().map(|(_, logs)| logs.is_empty.len()).sum::<usize>()
+        && !numbered.iter().all(|(directory, _)| Path::new(&directory.path).join("locations").exists());
+
+    let check = |(mut directory, own): (Directory, EntryLogs)| {
+        let logs = if share_numbers && own.last_id.is_some() { &all_logs } else { &own.is_empty };
+        let has_had_no_log = own.last_id.is_none() && directory.marked_journal.is_some();
+        directory.has_entry_logs = !logs.is_empty() || has_had_no_log;
+        directory.flaw = directory.flaw.or(lost_newest_log(logs, own.last_id).map(Flaw::LacksNewestEntryLog));
+        directory
+    };
+    directories.into_iter().map(check).collect()
+}
+
+/// Garbage collection removes logs anywhere but at the end, where only the preallocated one may be absent.
+fn lost_newest_log(is_empty: &BTreeMap<u64, bool>, last_id: Option<u64>) -> Option<u64> {
+    let newest = (*is_empty.keys().next_back()?).max(last_id.unwrap_or(0).saturating_sub(1));
+    let last_written = (0..=newest).rev().find(|number| is_empty.get(number) != Some(&true))?;
+    (!is_empty.contains_key(&last_written)).then_some(last_written)
+}

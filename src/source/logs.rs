@@ -1,0 +1,163 @@
+//! Loads the logs in bookies' files, dumps and bundles. Metadata comes first, since it says which of the bookies'
+//! terabytes can be passed over.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use super::content::Content;
+use super::entries::Scanner;
+use super::metadata_files::MetadataFiles;
+use super::namespace::{Body, Namespace};
+use super::walk::{Input, Kind, Walked};
+use super::{Dataset, Error, Inputs, Needs, directories};
+use crate::bookkeeper::digest::Verifier;
+use crate::bundle::{self, Manifest};
+use crate::changelog::ledger_kinds::LedgerKinds;
+use crate::changelog::{self, Evidence, Store};
+use crate::metadata::NamespaceScope;
+use crate::progress::Progress;
+
+struct Bundle<'a> {
+    input: &'a Input,
+    content: Content,
+    manifest: Manifest,
+    records: Range<usize>,
+}
+
+impl<'a> Bundle<'a> {
+    fn open(input: &'a Input) -> Result<Self, Error> {
+        let content = input.content()?;
+        let (manifest, records) = bundle::open(&content).map_err(|problem| input.invalid(problem))?;
+        Ok(Bundle { input, content, manifest, records })
+    }
+}
+
+impl Dataset {
+    pub(super) fn load_logs(
+        &mut self,
+        walked: &Walked,
+        inputs: &Inputs,
+        needs: Needs,
+        progress: &dyn Progress,
+    ) -> Result<(), Error> {
+        let bundles = walked.inputs.iter().filter(|input| input.kind == Kind::Bundle);
+        let mut bundles = bundles.map(Bundle::open).collect::<Result<Vec<_>, _>>()?;
+        let has_files = bundles.len() < walked.inputs.len();
+        self.offered = bundles
+            .iter()
+            .map(|bundle| bundle.manifest.offered.clone())
+            .chain(has_files.then(NamespaceScope::default))
+            .collect();
+
+        self.load_metadata(walked, &mut bundles, needs.topic_list || inputs.drop_missing_topics)?;
+        let mut evidence = Evidence::default();
+        for Bundle { input, manifest, .. } in &mut bundles {
+            evidence.merge(std::mem::take(&mut manifest.evidence));
+            self.lacks_dead_ledgers |= manifest.lacks_dead_ledgers;
+            self.covers_cluster |= manifest.is_whole_live_cluster && inputs.as_of.is_none();
+            let live_reads = manifest.live_reads.drain(..);
+            self.namespaces.extend(live_reads.map(|read| Namespace::from_live_read(read, input.name.clone())));
+        }
+
+        self.looks_for_lost_policies = needs.dead_ledgers || inputs.recover_lost;
+        if self.looks_for_lost_policies && self.lacks_dead_ledgers {
+            self.notes
+                .push("a bundle was exported without --recover-lost, so lost policies cannot be found in it".into());
+        }
+        // A salvage falls back on older ledgers, and the past can lie in deleted ones.
+        let with_dead = self.looks_for_lost_policies || inputs.salvage || inputs.as_of.is_some() || inputs.all_ledgers;
+        self.lacks_dead_ledgers |= !with_dead && self.metadata.cluster_wide_ledgers().is_some();
+        self.scan_entries(walked, &bundles, evidence, (inputs, with_dead), progress)?;
+        self.resolve_logs(inputs)
+    }
+
+    fn load_metadata(&mut self, walked: &Walked, bundles: &mut [Bundle<'_>], with_topics: bool) -> Result<(), Error> {
+        let cookies = directories::cookies(&walked.inputs)?;
+        let in_files = cookies.into_iter().map(|(folder, cookie)| (folder.display().to_string(), cookie.cluster));
+        let in_bundles = bundles.iter().flat_map(|Bundle { input, manifest, .. }| {
+            manifest.evidence.directories.iter().map(|directory| (input.name.clone(), directory.cookie.cluster.clone()))
+        });
+        let bookies: Vec<_> = in_files.chain(in_bundles).filter_map(|(name, cluster)| Some((name, cluster?))).collect();
+
+        let cluster = bookies.first().map(|(_, cluster)| cluster.as_str());
+        let mut files = MetadataFiles::read(&walked.inputs, cluster, with_topics)?;
+        self.files.skipped += files.skipped;
+        for Bundle { input, manifest, .. } in bundles {
+            files.sources.extend(manifest.metadata.sources.drain(..).map(|source| (input.name.clone(), source)));
+            files.documents.merge(std::mem::take(&mut manifest.metadata));
+        }
+        (self.metadata, self.notes) = files.into_one_cluster(&bookies)?;
+        Ok(())
+    }
+
+    /// Fills the store. `evidence` is that of the bundles.
+    fn scan_entries(
+        &mut self,
+        walked: &Walked,
+        bundles: &[Bundle<'_>],
+        mut evidence: Evidence,
+        (inputs, with_dead): (&Inputs, bool),
+        progress: &dyn Progress,
+    ) -> Result<(), Error> {
+        let verifier = self.verifier(inputs)?;
+        let scanner = Scanner::new(&self.metadata, inputs, with_dead, &verifier, progress);
+        let scanned = scanner.scan_all(&walked.inputs)?;
+        let gone = walked.inputs.iter().zip(&scanned).filter(|(_, scanned)| scanned.is_none());
+        let vanished: Vec<_> = walked.vanished.iter().chain(gone.map(|(input, _)| &input.path)).cloned().collect();
+        let note = |path: &PathBuf| format!("{} vanished before it could be read, and was skipped", path.display());
+        self.notes.extend(vanished.iter().map(note));
+        let cookies = directories::cookies(&walked.inputs)?;
+        evidence.directories.extend(directories::take_stock(cookies, &walked.inputs, &scanned, &vanished)?);
+
+        let bundled =
+            bundles.iter().map(|bundle| scanner.scan(bundle.input, &bundle.content, bundle.records.clone()).0);
+        let mut files = Vec::new();
+        for scanned in scanned.into_iter().flatten().chain(bundled) {
+            self.files.passed_over += u64::from(scanned.passed_over);
+            evidence.merge(scanned.evidence);
+            files.extend(scanned.source);
+        }
+        self.files.bytes_scanned = scanner.bytes_scanned.into_inner();
+        let undigested = self.metadata.ledgers().filter(|(_, ledger)| ledger.undigested).map(|(id, _)| id).collect();
+        self.store = Store::new(files, evidence, verifier, undigested);
+        self.kinds = LedgerKinds::of(&self.store);
+        Ok(())
+    }
+
+    /// Tries the passwords that the ledgers' metadata holds, and the user's.
+    fn verifier(&self, inputs: &Inputs) -> Result<Verifier, Error> {
+        let file = inputs.ledger_password_file.as_deref().map(|path| Input::named(path)?.strict_text()).transpose()?;
+        let given = file.as_deref().and_then(|text| text.split(|byte| matches!(byte, b'\r' | b'\n')).next());
+        let stored = self.metadata.ledgers().map(|(_, ledger)| &ledger.password[..]);
+        let all = stored.chain(given).chain(given.map(<[u8]>::trim_ascii));
+        Ok(Verifier::with_passwords(all.filter(|password| !password.is_empty()).collect::<BTreeSet<_>>()))
+    }
+
+    /// Whether the namespace is selected, and is not merely left over in a bundle that was made for others.
+    pub fn selects(&self, inputs: &Inputs, namespace: &str) -> bool {
+        inputs.selects(namespace) && self.offered.iter().any(|scope| scope.contains(namespace))
+    }
+
+    fn resolve_logs(&mut self, inputs: &Inputs) -> Result<(), Error> {
+        // Compacted ledgers never have a password, so going on would pass them off as the whole log.
+        let lacks_password = |(ledger, namespace): &(&i64, &String)| {
+            inputs.selects(namespace) && self.metadata.ledger(**ledger).is_none()
+        };
+        if let Some((ledger, namespace)) = self.kinds.locked.iter().find(lacks_password) {
+            return Err(Error::LedgerPassword { ledger: *ledger, namespace: namespace.clone() });
+        }
+
+        let selects = |namespace: &str| self.selects(inputs, namespace);
+        let request = changelog::Request { selects: &selects, as_of: inputs.as_of, recovers: inputs.recover_lost };
+        let resolved = changelog::resolve(&self.store, &self.metadata, &self.kinds, &request);
+        for mut log in resolved.logs {
+            let (name, assessment) = (log.namespace.clone(), std::mem::take(&mut log.assessment));
+            self.namespaces.push(Namespace::new(name, "the ledgers".to_owned(), assessment, Body::Log(log.into())));
+        }
+        self.covers_cluster |= resolved.covers_cluster;
+        (self.ledger_accounts, self.mentioned_namespaces) = (resolved.accounts, resolved.namespaces);
+        self.notes.extend(resolved.notes);
+        Ok(())
+    }
+}
