@@ -47,6 +47,10 @@ impl Hosts {
         &self.addresses[0]
     }
 
+    pub fn answering(&self) -> &Address {
+        &self.addresses[self.last_to_answer.load(Ordering::Relaxed)]
+    }
+
     pub fn shares_a_host_with(&self, other: &Hosts) -> bool {
         self.addresses.iter().any(|address| other.addresses.contains(address))
     }

@@ -101,6 +101,11 @@ impl Cluster {
         self.admin.to_string()
     }
 
+    /// The admin URL of the host that answered last.
+    pub fn answering_url(&self) -> String {
+        self.admin.answering().to_string()
+    }
+
     /// As the broker gives it, such as `2.8.1` or `3.0.7.2-vendor`.
     pub fn version(&self) -> &str {
         &self.version

@@ -14,7 +14,7 @@ use crate::policy::event::Event;
 use crate::policy::release::Release;
 use crate::policy::schema::{SchemaId, Schemas};
 use crate::policy::scopes::Scope;
-use crate::replay_file::Mode;
+use crate::replay_file::{Header, Mode};
 use crate::source::{self, Dataset, Needs};
 use crate::{Error, GapKind, Inputs, Progress};
 
@@ -38,10 +38,8 @@ pub struct Desired {
     pub report: Report,
     /// What converting did. The losses among them have not been accepted yet.
     pub changes: Vec<Change>,
-    /// Whether a replay file is among the inputs.
-    pub has_replay_file: bool,
-    /// Whether one of those is an undo file, which holds only the topics that a replay changed.
-    pub has_undo_file: bool,
+    /// Of the replay files among the inputs.
+    pub replay_headers: Vec<Header>,
     /// Neither the table nor the cluster says which schema its brokers write.
     pub is_schema_assumed: bool,
     schemas: Schemas,
@@ -141,9 +139,14 @@ fn learn_schema(brokers: &mut TargetCluster, namespaces: &[String], may_create_l
         return Ok(true);
     }
     for namespace in namespaces.iter().filter(|_| may_create_log && brokers.has_policies_enabled() != Some(false)) {
-        // The preflight reports a namespace that cannot be loaded.
-        if health::settings(brokers, namespace)?.is_some() && brokers.cluster.load(namespace).is_ok() {
-            return Ok(brokers.adopt_stored_schema(std::slice::from_ref(namespace))?);
+        if brokers.namespace_problem(namespace, health::settings(brokers, namespace)?.as_ref()).is_none() {
+            // The preflight reports a namespace that cannot be loaded.
+            if brokers.cluster.load(namespace).is_ok()
+                && brokers.adopt_stored_schema(std::slice::from_ref(namespace))?
+            {
+                return Ok(true);
+            }
+            break;
         }
     }
     let nearest = Release::all().filter(|known| *known <= release).max().and_then(Target::built_in);
@@ -172,16 +175,12 @@ impl Desired {
         }
         namespaces.values_mut().for_each(|namespace| namespace.updates.sort_by(|a, b| a.subject().cmp(&b.subject())));
 
-        let (headers, schemas) = (&folded.dataset.replay_headers, Schemas::default());
+        let schemas = Schemas::default();
         Ok(Desired {
             namespaces,
             report: Report::of(folded),
             changes: change::list(worker.finish().merge(arrangement.lost_scopes().clone())),
-            has_replay_file: !headers.is_empty(),
-            has_undo_file: headers
-                .iter()
-                .filter_map(|header| header.saved_from.as_ref())
-                .any(|saved| saved.replay.is_some()),
+            replay_headers: folded.dataset.replay_headers.clone(),
             is_schema_assumed: false,
             schema: schemas.add(conversion.target.schema.clone()).ok(),
             schemas,

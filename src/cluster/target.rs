@@ -124,7 +124,7 @@ impl TargetCluster {
     /// Why this cluster does not serve a namespace that has these `settings`, or none at all.
     pub fn namespace_problem(&self, name: &str, settings: Option<&Value>) -> Option<Problem> {
         let Some(settings) = settings.filter(|settings| settings["deleted"] != true) else {
-            let create = shell::command(["pulsar-admin", "namespaces", "create", name]);
+            let create = self.pulsar_admin(&["namespaces", "create", name]);
             let (state, remedy) = match settings {
                 None => ("does not exist", format!("create it, and its tenant if need be: {create}")),
                 Some(_) => ("is half deleted", format!("finish deleting it, and then create it: {create}")),
@@ -199,6 +199,11 @@ impl TargetCluster {
         let start = shell::command(["ledgerlift", job, &self.cluster.url()]);
         let rest = self.access_flags.iter().cloned().chain(flags.iter().map(|flag| shell::word(flag)));
         std::iter::once(start).chain(rest).collect::<Vec<_>>().join(" ")
+    }
+
+    /// A `pulsar-admin` command for this cluster. Its login is left to that tool's own `client.conf`.
+    pub fn pulsar_admin(&self, words: &[&str]) -> String {
+        shell::command([&["pulsar-admin", "--admin-url", &self.cluster.answering_url()], words].concat())
     }
 
     /// A `ledgerlift repair` for one namespace.

@@ -152,9 +152,13 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     };
     outcome.undo_file_kept = undo.is_kept();
     outcome.older_undo_file = undo.older.as_ref().map(|older| older.display().to_string());
-    if let Some(older) = outcome.older_undo_file.as_ref().filter(|_| undo.displaces_unfinished) {
+    if let Some(older) =
+        outcome.older_undo_file.as_ref().filter(|_| undo.displaces_unfinished && outcome.problems.is_empty())
+    {
         let path = path.display();
-        outcome.warnings.push(format!("another replay was not finished. Its undo file, {path}, is kept as {older}"));
+        outcome.warnings.push(format!(
+            "{path} belongs to another replay, which was not finished. Executing this one moves it to {older}"
+        ));
     }
     if !options.execute || !outcome.problems.is_empty() {
         return Ok(outcome);

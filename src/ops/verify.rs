@@ -52,7 +52,7 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let request = desired::Request { inputs: &inputs, destination, scope: *scope, url, access, may_create_log: false };
     let (mut brokers, desired) = desired::load(&request, progress)?;
     // A replay file is incomplete only because the user salvaged it.
-    if desired.report.verdict == Verdict::Incomplete && !desired.has_replay_file && !inputs.salvage {
+    if desired.report.verdict == Verdict::Incomplete && desired.replay_headers.is_empty() && !inputs.salvage {
         return Err(Error::Incomplete(desired.report.into()));
     }
     // Without its own name, the cluster is asked as one of its peers, which does no harm.

@@ -32,7 +32,8 @@ pub struct Lab {
     dir: tempfile::TempDir,
     started: Instant,
     failed: RefCell<Vec<String>>,
-    _turn: MutexGuard<'static, ()>,
+    /// A peer runs in the turn of the cluster that it was started for.
+    _turn: Option<MutexGuard<'static, ()>>,
 }
 
 impl Lab {
@@ -41,7 +42,34 @@ impl Lab {
         if !crate::java::is_available() {
             return None;
         }
-        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        Some(Lab::launch(release, options, Some(TURN.lock().unwrap_or_else(PoisonError::into_inner))))
+    }
+
+    /// Starts a cluster of that name and the same release, and registers each with the other.
+    pub fn start_peer(&self, name: &str) -> Lab {
+        let peer = Lab::launch(&self.release, &["--cluster", name], None);
+        let run = self.script(&["peers"], &[peer.root().to_str().unwrap()]);
+        assert!(run.status.success(), "pulsar-lab peers: {}", String::from_utf8_lossy(&run.stderr));
+        peer
+    }
+
+    /// Starts a Pulsar proxy, and gives its admin URL and its broker URL.
+    pub fn start_proxy(&self) -> (String, String) {
+        let run = self.script(&["proxy"], &[]);
+        assert!(run.status.success(), "pulsar-lab proxy: {}", String::from_utf8_lossy(&run.stderr));
+        let printed = String::from_utf8_lossy(&run.stdout);
+        let urls: Vec<_> = printed.split_whitespace().collect();
+        (urls[1].into(), urls[2].into())
+    }
+
+    /// Starts a second broker on that release, beside the one that runs.
+    pub fn add_broker(&mut self, release: &str) {
+        self.release = release.into();
+        self.options.extend(["--brokers".into(), "2".into()]);
+        self.up();
+    }
+
+    fn launch(release: &str, options: &[&str], _turn: Option<MutexGuard<'static, ()>>) -> Lab {
         let dir = tempfile::Builder::new().prefix("ledgerlift-live-").tempdir().unwrap();
         let watchdog = Command::new("sh")
             .args(["-c", r#"read -r _; exec "$0" down "$1" --kill"#, SCRIPT])
@@ -66,7 +94,7 @@ impl Lab {
         };
         deadlock::watch(&lab.root());
         lab.up();
-        Some(lab)
+        lab
     }
 
     pub fn url(&self) -> String {

@@ -15,9 +15,12 @@ mod tool;
 
 mod faults;
 mod moving;
+mod peers;
+mod reaching;
 mod reading;
 mod released;
 mod replaying;
+mod restoring;
 mod secured;
 mod upgrading;
 
@@ -70,6 +73,52 @@ fn a_move_to_4_2_4() {
     lab.scenario("the newest policies", || replaying::global_and_recent_policies_are_served(&lab));
     lab.scenario("a list without this cluster", || replaying::a_fatal_cluster_list_is_refused(&lab));
     lab.scenario("the released interface", || released::exit_codes_and_json_fields_are_kept(&lab));
+}
+
+#[test]
+fn restores_on_4_2_4_beside_a_peer() {
+    let Some(mut lab) = Lab::start("4.2.4", &QUIET) else { return };
+    lab.scenario("a dry run stores nothing", || restoring::a_dry_run_stores_nothing(&lab));
+    lab.scenario("each restore has its undo file", || restoring::each_restore_has_an_exact_undo_file(&lab));
+    lab.scenario("prune and scope", || restoring::a_prune_clears_what_is_selected_and_is_undone(&lab));
+    lab.scenario("invalid values", || restoring::what_the_admin_api_refuses_is_refused(&lab));
+    lab.scenario("a vendor's field", || restoring::a_vendors_field_survives_undo_and_repair(&lab));
+    lab.scenario("a Pulsar proxy", || reaching::a_replay_and_its_undo_go_through_a_proxy(&lab));
+
+    let west = lab.start_peer("west");
+    lab.scenario("global sets reach the peer", || peers::global_sets_are_followed_to_the_peer(&lab, &west));
+    lab.scenario("a list without the peer", || peers::a_list_that_lacks_the_peer_is_refused(&lab, &west));
+    lab.scenario("the peer's namespace", || peers::a_namespace_of_the_peer_is_refused(&lab));
+    lab.scenario("two clusters, one undo name", || {
+        peers::another_cluster_is_an_input_and_gets_its_own_undo_file(&lab, &west)
+    });
+    lab.scenario("the peer is down", || peers::a_peer_that_is_down_needs_a_flag(&lab, &west));
+    drop(west);
+
+    lab.add_broker("4.2.4");
+    lab.scenario("finished through another broker", || {
+        reaching::a_killed_replay_is_finished_through_another_broker(&lab)
+    });
+    lab.scenario("a broker dies for good", || reaching::a_replay_outlives_its_broker(&lab));
+}
+
+#[test]
+fn restores_on_3_0_7_beside_a_peer() {
+    let Some(mut lab) = Lab::start("3.0.7", &QUIET) else { return };
+    lab.scenario("a dry run stores nothing", || restoring::a_dry_run_stores_nothing(&lab));
+    lab.scenario("both scopes under one key", || restoring::both_scopes_are_restored_without_a_loss(&lab));
+
+    let mut west = lab.start_peer("west");
+    lab.scenario("global sets reach the peer", || peers::global_sets_are_followed_to_the_peer(&lab, &west));
+    lab.scenario("a list without the peer", || peers::a_list_that_lacks_the_peer_is_refused(&lab, &west));
+    lab.scenario("the peer's local set", || peers::a_set_that_would_erase_the_peers_is_refused(&lab, &west));
+    west.set_options(&["--set", "systemTopicEnabled=false"]);
+    west.restart_broker();
+    lab.scenario("system topics are off", || restoring::disabled_system_topics_are_noticed(&west));
+    drop(west);
+
+    lab.add_broker("4.2.4");
+    lab.scenario("mixed releases", || reaching::mixed_releases_stop_a_repair_and_not_a_replay(&lab));
 }
 
 #[test]

@@ -38,10 +38,10 @@ pub fn follow_the_backup_runbook(lab: &Lab) {
     };
     lab.create_topic(topic);
     set_ttl(1000);
-    let runbook = Runbook::open("backup", lab, &[("URL", &lab.url()), ("RELEASE", "2.8.2")]);
-    runbook.follow("Days before");
+    let runbook = Runbook::open("backup", lab, &[("URL", &lab.url())]);
+    runbook.follow("Back up");
     set_ttl(1);
-    runbook.follow("In the window");
+    runbook.follow("Restore");
     lab.await_policy(topic, "messageTTL", "", &json!(1000));
     runbook.follow("How to go back");
     lab.await_policy(topic, "messageTTL", "", &json!(1));

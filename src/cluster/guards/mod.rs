@@ -9,7 +9,7 @@ mod peers;
 mod tests;
 mod values;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -20,6 +20,7 @@ use crate::Error;
 use crate::policy::convert::Target;
 use crate::policy::meaning::CanonicalPolicies;
 use crate::policy::replication;
+use crate::pulsar::names::Topic;
 
 /// The risks that the user takes. Nothing accepts a deletion that was seen coming.
 #[derive(Debug, Clone, Copy, Default)]
@@ -180,7 +181,12 @@ fn shared_keys(target: &Target, topics: &[TopicChange<'_>], findings: &mut Findi
 }
 
 /// Whether `topic` is among the `existing` local names. One that they cannot tell of is taken to exist.
-fn may_exist(topic: &str, existing: Option<&std::collections::BTreeSet<String>>) -> bool {
-    let persistent = crate::pulsar::names::Topic::parse(topic).filter(|topic| topic.domain == "persistent");
-    persistent.zip(existing).is_none_or(|(topic, existing)| existing.contains(topic.local))
+fn may_exist(topic: &str, existing: Option<&BTreeSet<String>>) -> bool {
+    let persistent = Topic::parse(topic).filter(|topic| topic.domain == "persistent");
+    persistent.zip(existing).is_none_or(|(topic, existing)| {
+        // A replicator can create a partition without the partitioned topic, whose policies apply to it all the same.
+        let partitions = format!("{}-partition-", topic.local);
+        let next = existing.range(partitions.clone()..).next();
+        existing.contains(topic.local) || next.is_some_and(|name| name.starts_with(&partitions))
+    })
 }

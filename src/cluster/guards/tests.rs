@@ -109,6 +109,13 @@ fn a_list_is_refused_exactly_where_it_would_delete_the_topic_here() {
 }
 
 #[test]
+fn a_partition_alone_makes_its_topic_exist() {
+    let listed = BTreeSet::from(["x-partition-3".into(), "y-other".into()]);
+    let topics = ["persistent://t/n/x", "persistent://t/n/y", "non-persistent://t/n/y"];
+    assert_eq!(topics.map(|topic| super::may_exist(topic, Some(&listed))), [true, false, true]);
+}
+
+#[test]
 fn a_mapping_is_advised_only_where_no_peer_could_lose_by_it() {
     let advises = |written| in_east(true, [NONE, NONE], written).problems[0].remedy.contains("--map-cluster");
     assert!(advises([list(&["old"]), NONE]));

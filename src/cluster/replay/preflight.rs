@@ -17,7 +17,6 @@ use crate::cluster::sets::PolicySets;
 use crate::cluster::{Objections, Problem, TargetCluster, examples};
 use crate::progress::{Progress, Unit};
 use crate::pulsar::names::{LogName, Topic};
-use crate::shell::command;
 
 /// What the user asked for, as far as the checks depend on it.
 pub struct Request<'a> {
@@ -100,7 +99,8 @@ fn check_inputs(request: &Request<'_>, desired: &Desired, brokers: &TargetCluste
         let remedy = "start from inputs that `ledgerlift inspect` calls complete, or accept that with --allow-unproven";
         problems.push(Problem::new("unproven", problem, remedy));
     }
-    if prunes && desired.has_undo_file {
+    let mut saved = desired.replay_headers.iter().filter_map(|header| header.saved_from.as_ref());
+    if prunes && saved.any(|saved| saved.replay.is_some()) {
         let problem = "an undo file has only the topics that its replay changed, and --prune would clear all others";
         problems.push(Problem::new("prune", problem, "leave out --prune"));
     }
@@ -124,6 +124,14 @@ fn check_cluster(request: &Request<'_>, desired: &Desired, brokers: &mut TargetC
     let version = brokers.cluster.version();
     let mixed = mixed.map(|mixed| format!("{}. The events are written for {version}", mixed.problem));
     objections.warnings.extend(mixed.into_iter().chain(unasked));
+    for made_for in desired.replay_headers.iter().map(|header| &header.target) {
+        if made_for.schema.root != brokers.target.schema.root {
+            objections.warnings.push(format!(
+                "the replay file was made for Pulsar {}, and is converted once more. What was lost then does not come back",
+                made_for.release
+            ));
+        }
+    }
     if desired.is_schema_assumed {
         objections.warnings.push(format!(
             "these brokers have stored no schema yet, so the plan takes them to write that of {}",
@@ -169,7 +177,7 @@ fn check_namespace(
     let cluster_log = match read_log(brokers, name) {
         Ok(cluster_log) => cluster_log,
         Err(error) => {
-            objections.problems.push(refusal(name, error)?);
+            objections.problems.push(refusal(brokers, name, error)?);
             return Ok(());
         }
     };
@@ -210,14 +218,13 @@ fn read_log(brokers: &TargetCluster, namespace: &str) -> Result<ClusterLog, brok
 }
 
 /// Turns a broker's refusal to let the role read or write a log into a problem, and leaves any other error as it is.
-pub fn refusal(namespace: &str, error: broker::Error) -> Result<Problem, broker::Error> {
+pub fn refusal(brokers: &TargetCluster, namespace: &str, error: broker::Error) -> Result<Problem, broker::Error> {
     if let broker::Error::Broker { action, reason, .. } = error {
         let remedy = "see the namespace's policies, and the broker's log";
         return Ok(Problem::new("refused", format!("the broker refuses to {action}: {reason}"), remedy));
     }
-    let grant =
-        ["pulsar-admin", "namespaces", "grant-permission", namespace, "--actions", "produce,consume", "--role", "ROLE"];
-    Problem::from_denial(error, format!("check that the namespace exists, then: {}", command(grant)))
+    let grant = ["namespaces", "grant-permission", namespace, "--actions", "produce,consume", "--role", "ROLE"];
+    Problem::from_denial(error, format!("check that the namespace exists, then: {}", brokers.pulsar_admin(&grant)))
 }
 
 fn broken_log(brokers: &TargetCluster, present: &ClusterState<'_>, settings: &Value) -> Option<Problem> {

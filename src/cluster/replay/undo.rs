@@ -77,7 +77,8 @@ impl UndoFile {
         }
 
         let unreadable = |error: Error| unfit(format!("exists, and is not usable: {error}"));
-        let file = Inputs::new([path]);
+        // As an input, the bare name `-` would stand for standard input.
+        let file = Inputs::new([Path::new(".").join(path)]);
         let dataset = pipeline::load(&file, Needs::default(), &()).map_err(unreadable)?;
         let then = dataset.replay_headers.first().and_then(|header| header.saved_from.as_ref());
         let then = then.ok_or_else(|| unfit("exists, and is not an undo file".into()))?;

@@ -23,7 +23,7 @@ pub fn open_logs(brokers: &TargetCluster, checked: &mut Checked) -> Result<Vec<P
     let written: Vec<_> = checked.plans.iter().filter(|plan| !plan.updates.is_empty()).collect();
     let opened = brokers.cluster.for_each(&written, |plan| match open(plan) {
         Ok(logs) => Ok(Ok((plan.summary.namespace.clone(), logs))),
-        Err(error) => preflight::refusal(&plan.summary.namespace, error).map(Err),
+        Err(error) => preflight::refusal(brokers, &plan.summary.namespace, error).map(Err),
     })?;
     let mut problems = Vec::new();
     for result in opened {
