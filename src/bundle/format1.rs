@@ -127,6 +127,7 @@ impl From<Manifest> for super::Manifest {
                 schemas: each(schemas),
             },
             evidence,
+            provenance: Vec::new(),
             is_whole_live_cluster: offered.is_everything() && !stored.views.is_empty(),
             offered,
             lacks_dead_ledgers: stored.lacks_dead_ledgers,

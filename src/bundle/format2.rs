@@ -16,6 +16,8 @@ pub struct Manifest {
     lacks_dead_ledgers: bool,
     live_reads: Vec<LiveRead>,
     is_whole_live_cluster: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    provenance: Vec<Provenance>,
 }
 
 impl Manifest {
@@ -34,6 +36,7 @@ impl From<Manifest> for super::Manifest {
             lacks_dead_ledgers: stored.lacks_dead_ledgers,
             live_reads: each(stored.live_reads),
             is_whole_live_cluster: stored.is_whole_live_cluster,
+            provenance: each(stored.provenance),
         }
     }
 }
@@ -46,7 +49,28 @@ impl From<&super::Manifest> for Manifest {
             lacks_dead_ledgers: own.lacks_dead_ledgers,
             live_reads: own.live_reads.iter().map(Into::into).collect(),
             is_whole_live_cluster: own.is_whole_live_cluster,
+            provenance: each(own.provenance.clone()),
         }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Provenance {
+    cluster: Option<String>,
+    url: Option<String>,
+    release: Option<String>,
+    read_at: Option<i64>,
+}
+
+impl From<Provenance> for metadata::Provenance {
+    fn from(Provenance { cluster, url, release, read_at }: Provenance) -> Self {
+        Self { cluster, url, release, read_at, last_change: None }
+    }
+}
+
+impl From<metadata::Provenance> for Provenance {
+    fn from(own: metadata::Provenance) -> Self {
+        Self { cluster: own.cluster, url: own.url, release: own.release, read_at: own.read_at }
     }
 }
 

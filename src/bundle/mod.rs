@@ -14,7 +14,7 @@ use std::ops::Range;
 
 use crate::bookkeeper::put_record_with_crc;
 use crate::changelog::{Evidence, LiveRead, Store};
-use crate::metadata::{Metadata, NamespaceScope};
+use crate::metadata::{Metadata, NamespaceScope, Provenance};
 
 pub const MAGIC: [u8; 8] = *b"LLBUNDLE";
 const FORMAT: u32 = 2;
@@ -42,6 +42,8 @@ pub struct Manifest {
     pub live_reads: Vec<LiveRead>,
     /// Whether the live reads are those of all of a cluster's namespaces.
     pub is_whole_live_cluster: bool,
+    /// Of the live reads.
+    pub provenance: Vec<Provenance>,
 }
 
 /// Writes one sound copy of each entry of `ledgers`, under a CRC32C digest. Gives the number of entries and of bytes.

@@ -34,6 +34,7 @@ impl Args {
                 summary::ledgers(text, &report);
             }
             summary::namespaces(text, &report);
+            summary::provenance(text, &report);
             summary::history(text, &report);
             if !console.quiet {
                 summary::notes(text, &report);

@@ -89,6 +89,7 @@ impl Args {
 }
 
 fn render(text: &mut Text, outcome: &Outcome) {
+    outcome.inputs.iter().for_each(|report| summary::provenance(text, report));
     outcome.namespaces.iter().flat_map(|plan| &plan.changes).for_each(|change| render_change(text, change));
     if !outcome.problems.is_empty() {
         return;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use ledgerlift::ops::{Change, Confidence, Coverage, NamespaceReport, Report};
+use ledgerlift::ops::{Change, Confidence, Coverage, NamespaceReport, Provenance, Report};
 use ledgerlift::{Counts, Fate, LedgerAccount, Verdict};
 
-use super::text::{BAD, BOLD, Cell, DOUBTFUL, GOOD, Text, cell, count, number, styled};
+use super::text::{BAD, BOLD, Cell, DOUBTFUL, GOOD, Text, cell, count, number, styled, time};
 
 /// How many lines of one kind are printed. `--json` has them all.
 const MOST_LINES: usize = 50;
@@ -18,6 +18,24 @@ pub fn verdict(verdict: Verdict) -> Cell {
         Verdict::Incomplete => BAD,
     };
     styled(style, verdict)
+}
+
+/// Which cluster the inputs came from, and when.
+pub fn provenance(text: &mut Text, report: &Report) {
+    for Provenance { cluster, url, release, read_at, last_change, .. } in &report.provenance {
+        let parts = [
+            Some(
+                cluster
+                    .as_ref()
+                    .map_or("a cluster whose name is not recorded".into(), |name| format!("the cluster {name}")),
+            ),
+            url.as_ref().map(|url| format!("at {url}")),
+            release.as_ref().map(|release| format!("on Pulsar {release}")),
+            read_at.map(|read_at| format!("read {}", time(read_at))),
+            last_change.map(|last_change| format!("last changed {}", time(last_change))),
+        ];
+        text.labelled(BOLD, "From: ", parts.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    }
 }
 
 pub fn namespaces(text: &mut Text, report: &Report) {

@@ -10,6 +10,7 @@ mod claims;
 pub mod ledger_list;
 mod listing;
 mod paths;
+mod provenance;
 pub mod scope;
 mod source;
 pub mod stats;
@@ -20,6 +21,7 @@ use std::collections::HashMap;
 
 pub use self::claims::{CLOCK_SKEW, Claims, Existence, Listed, ListedBy, Mentions};
 pub use self::listing::Listing;
+pub use self::provenance::Provenance;
 pub use self::scope::NamespaceScope;
 pub use self::source::{Break, Configuration, Kind, Ledgers, ManagedLedgers, Source, UNKNOWN_NAMESPACE};
 pub use self::stats::{LogStats, SchemaDocument};

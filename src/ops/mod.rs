@@ -13,5 +13,6 @@ pub mod replay;
 pub mod verify;
 
 pub use crate::cluster::Problem;
+pub use crate::metadata::Provenance;
 pub use crate::pipeline::{Change, Confidence, Coverage, Destination, NamespaceReport, Recovered, Report};
 pub use crate::policy::scopes::Scope;

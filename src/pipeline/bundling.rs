@@ -38,6 +38,7 @@ pub fn select(dataset: &Dataset, inputs: &Inputs, live_reads: Vec<LiveRead>) -> 
         lacks_dead_ledgers: dataset.lacks_dead_ledgers,
         is_whole_live_cluster: dataset.covers_cluster && !live_reads.is_empty(),
         live_reads,
+        provenance: dataset.provenance.clone(),
     };
     (manifest, ledgers.into_iter().collect())
 }

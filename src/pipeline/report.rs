@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::changelog::{DoubtKind, Gap, LedgerAccount, Verdict};
+use crate::metadata::Provenance;
 use crate::policy::event::Origin;
 use crate::source::FileCounts;
 use crate::state::Counts;
@@ -24,6 +25,8 @@ pub struct Report {
     /// What became of each ledger of events that was looked into, by id. Those that the metadata shows deleted are
     /// passed over by their ids, unless [`Inputs::all_ledgers`](crate::Inputs::all_ledgers) is set.
     pub ledger_accounts: Vec<LedgerAccount>,
+    /// Which cluster the inputs came from, and when.
+    pub provenance: Vec<Provenance>,
     /// How many files there were.
     pub files: FileCounts,
     /// Damage that did no harm, and the like.

@@ -6,7 +6,9 @@ use super::error::Error;
 use super::folded::{Folded, FoldedNamespace};
 use super::recover::LostPolicies;
 use super::report::{Coverage, NamespaceReport, Report};
+use crate::avro::json;
 use crate::changelog::{Doubt, Gap, GapKind, Verdict};
+use crate::metadata::Provenance;
 use crate::policy::event::Event;
 use crate::state::Counts;
 
@@ -17,6 +19,29 @@ impl Folded<'_> {
     /// The worst of the namespaces' verdicts.
     pub fn verdict(&self) -> Verdict {
         self.namespaces.iter().map(|namespace| namespace.assessment.verdict()).max().unwrap_or(Verdict::Complete)
+    }
+
+    /// What the inputs record, or else what their events show.
+    fn provenance(&self) -> Vec<Provenance> {
+        if !self.dataset.provenance.is_empty() {
+            return self.dataset.provenance.clone();
+        }
+        let events = self.namespaces.iter().flat_map(|namespace| &namespace.state.live);
+        let newest = events.max_by_key(|event| event.origin.publish_time).filter(|event| event.origin.publish_time > 0);
+        let of_event = |event: &Event<'_>| Provenance {
+            cluster: self.writing_cluster(event),
+            last_change: Some(event.origin.publish_time),
+            ..Provenance::default()
+        };
+        newest.map(of_event).into_iter().collect()
+    }
+
+    /// The name of the cluster that wrote an event. From 2.10, a local one has it in `replicateTo`
+    /// (`SystemTopicBasedTopicPoliciesService.getPulsarEvent`).
+    pub fn writing_cluster(&self, event: &Event<'_>) -> Option<String> {
+        let root = &self.dataset.schemas[event.schema.filter(|_| !event.global)?].root;
+        root.field("replicateTo")?;
+        Some(json::decode(root, event.payload).ok()?["replicateTo"][0].as_str()?.to_owned())
     }
 
     /// Fails unless the verdict is one that the options accept.
@@ -61,6 +86,7 @@ impl Report {
             namespaces,
             totals,
             ledger_accounts: folded.dataset.ledger_accounts.clone(),
+            provenance: folded.provenance(),
             files: folded.dataset.files,
             notes,
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::namespace::{Body, Namespace, Records};
 use super::walk::{self, Input, Kind};
-use super::{Dataset, Error, Inputs, Needs, as_url, json_lines, live};
+use super::{Dataset, Error, Inputs, Needs, as_url, json_lines, live, provenance};
 use crate::avro::json::suggestion;
 use crate::changelog::{Assessment, Doubt, Gap, GapKind, Verdict};
 use crate::metadata::scope;
@@ -41,6 +41,7 @@ impl Dataset {
             }
         }
         for url in inputs.paths.iter().filter_map(|path| as_url(path)) {
+            dataset.provenance.push(provenance::of_cluster(url, &inputs.access)?);
             let live_reads = live::read(url, inputs, progress)?;
             // A namespace that has been deleted since is in no list of a live cluster.
             dataset.covers_cluster |= inputs.as_of.is_none();
@@ -73,6 +74,7 @@ impl Dataset {
             }
             self.namespaces.push(Namespace::new(name, input.name.clone(), assessment, Body::Records(records)));
         }
+        self.provenance.extend(provenance::of_replay_file(&header));
         self.replay_headers.push(header);
         Ok(())
     }

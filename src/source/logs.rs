@@ -56,6 +56,7 @@ impl Dataset {
             evidence.merge(std::mem::take(&mut manifest.evidence));
             self.lacks_dead_ledgers |= manifest.lacks_dead_ledgers;
             self.covers_cluster |= manifest.is_whole_live_cluster && inputs.as_of.is_none();
+            self.provenance.append(&mut manifest.provenance);
             let live_reads = manifest.live_reads.drain(..);
             self.namespaces.extend(live_reads.map(|read| Namespace::from_live_read(read, input.name.clone())));
         }

@@ -12,6 +12,7 @@ mod logs;
 mod mapped;
 mod metadata_files;
 pub mod namespace;
+mod provenance;
 mod text;
 mod walk;
 
@@ -23,7 +24,7 @@ pub use self::namespace::{Body, Namespace, Page};
 use self::walk::{Identity, Input};
 use crate::changelog::ledger_kinds::LedgerKinds;
 use crate::changelog::{LedgerAccount, Store};
-use crate::metadata::{Metadata, NamespaceScope, scope};
+use crate::metadata::{Metadata, NamespaceScope, Provenance, scope};
 use crate::policy::schema::{Schema, SchemaId, Schemas};
 use crate::replay_file;
 
@@ -157,6 +158,8 @@ pub struct Dataset {
     pub ledger_accounts: Vec<LedgerAccount>,
     /// Whether something proves that the cluster has no namespace with policies but these.
     pub covers_cluster: bool,
+    /// Of the inputs that record it.
+    pub provenance: Vec<Provenance>,
     /// Whether the job looks for lost policies in dead ledgers.
     pub looks_for_lost_policies: bool,
     /// Whether the store leaves out ledgers that the metadata shows deleted.

@@ -238,3 +238,17 @@ fn secrets_appear_nowhere_unless_asked_for() {
         }
     }
 }
+
+#[test]
+fn inspect_says_where_files_came_from_by_their_newest_event() {
+    for (name, cluster) in [("busy-4.2.4", Some("lab")), ("busy-2.7.4", None)] {
+        let inputs = bookies_and(&capture(name), &["zookeeper"]);
+        let events = run("cat --history", &inputs).exits(0).stdout;
+        let rows = events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let updates = rows.filter(|row| !row["policies"].is_null());
+        let newest = updates.map(|row| row["source"]["publish_time"].as_i64().unwrap()).max();
+        let report = run("inspect --json", &inputs).exits(0).json();
+        let from = &report["provenance"][0];
+        assert_eq!((from["cluster"].as_str(), from["last_change"].as_i64()), (cluster, newest));
+    }
+}

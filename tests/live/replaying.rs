@@ -18,10 +18,9 @@ pub fn preflight_lists_every_problem(lab: &Lab) {
     assert_eq!(problems(&report), ["unproven", "no-namespace", "no-namespace"]);
     assert!(!lab.dir().join("wrong.undo.avro").exists());
 
-    // A file for another release is converted, and a dry run leaves the namespaces as empty as they were.
+    // A file for another release is converted. No run below may leave anything in the namespace.
     ["no/such", "nor/this"].iter().for_each(|namespace| lab.create_namespace(namespace, 0));
     assert_eq!(total(&lab.report("replay wrong.avro --url URL --allow-unproven", 0), "create"), 2);
-    assert_eq!(lab.get("persistent/no/such"), json!([]));
 
     lab.replay_file(
         "newer",
@@ -35,7 +34,7 @@ pub fn preflight_lists_every_problem(lab: &Lab) {
     let whole = std::fs::read(lab.dir().join("wrong.avro")).unwrap();
     std::fs::write(lab.dir().join("cut.avro"), &whole[..whole.len() - 20]).unwrap();
     lab.run("replay cut.avro --url URL --allow-unproven --execute").exits(1).says("cut.avro");
-    assert_eq!(lab.entries_added("no/such"), 0);
+    assert_eq!(lab.get("persistent/no/such"), json!([]));
 }
 
 pub fn disabled_policies_are_refused(lab: &Lab) {

@@ -57,7 +57,14 @@ pub fn each_restore_has_an_exact_undo_file(lab: &Lab) {
     const RESTORE: &str = "replay twice.bundle --url URL --execute";
     lab.create_namespace("twice/n", 0);
     (0..3).for_each(|index| lab.set_ttl(&format!("twice/n/t{index}"), 1000, false));
+    let started = jiff::Timestamp::now().as_millisecond();
     lab.run("export URL --namespace twice/n -o twice.bundle").exits(0);
+    let exported = started..=jiff::Timestamp::now().as_millisecond();
+    lab.run("export twice.bundle -o copy.bundle").exits(0);
+    assert!(exported.contains(&lab.report("inspect copy.bundle", 0)["provenance"][0]["read_at"].as_i64().unwrap()));
+    let from = format!("From: the cluster lab, at {}, on Pulsar 4.2.4, read 2", lab.url());
+    lab.run("inspect twice.bundle").exits(0).says(&from);
+    lab.run("replay twice.bundle --url URL").exits(0).says(&from);
 
     lab.set_ttl("twice/n/t0", 1, false);
     lab.set_ttl("twice/n/t1", 2, false);
@@ -70,6 +77,8 @@ pub fn each_restore_has_an_exact_undo_file(lab: &Lab) {
     );
     assert_eq!(lab.saved_ttls("twice.undo.1.avro"), [Some(1), Some(2)]);
     assert_eq!(lab.saved_ttls("twice.undo.avro"), [Some(4242)]);
+
+    lab.run("inspect twice.undo.avro").exits(0).says(&from);
 
     lab.set_ttl("twice/n/t2", 777, false);
     assert_eq!(problems(&lab.report("replay twice.undo.avro --url URL --prune --execute", 1)), ["prune"]);

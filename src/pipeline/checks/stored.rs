@@ -4,7 +4,6 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use super::{Cause, Causes, Checker, REWRITE};
-use crate::avro::json;
 use crate::pipeline::error::Error;
 use crate::pipeline::folded::FoldedNamespace;
 use crate::policy::admission::{self, Limits};
@@ -108,14 +107,9 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    /// The name of the cluster that wrote the log, after mapping. From 2.10, a local event names it in `replicateTo`
-    /// (`SystemTopicBasedTopicPoliciesService.getPulsarEvent`).
+    /// The name of the cluster that wrote the log, after mapping.
     fn source_cluster(&self, namespace: &FoldedNamespace<'_>) -> Option<String> {
-        let name = namespace.state.live.iter().filter(|event| !event.global).find_map(|event| {
-            let root = &self.folded.dataset.schemas[event.schema?].root;
-            root.field("replicateTo")?;
-            Some(json::decode(root, event.payload).ok()?["replicateTo"][0].as_str()?.to_owned())
-        })?;
+        let name = namespace.state.live.iter().find_map(|event| self.folded.writing_cluster(event))?;
         Some(self.conversion.mapping.cluster(&name).to_owned())
     }
 
