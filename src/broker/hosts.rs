@@ -63,16 +63,22 @@ impl Hosts {
         };
         let (start, count) = (self.last_to_answer.load(Ordering::Relaxed), self.addresses.len());
         let first_result = attempt(&self.addresses[start]);
-        if is_down(&first_result) {
-            for index in (start + 1..start + count).map(|index| index % count) {
-                let result = attempt(&self.addresses[index]);
-                if !is_down(&result) {
-                    self.last_to_answer.store(index, Ordering::Relaxed);
-                    return result;
-                }
+        if count == 1 || !is_down(&first_result) {
+            return first_result;
+        }
+        for index in (start + 1..start + count).map(|index| index % count) {
+            let result = attempt(&self.addresses[index]);
+            if !is_down(&result) {
+                self.last_to_answer.store(index, Ordering::Relaxed);
+                return result;
             }
         }
-        first_result
+        first_result.map_err(|error| match error {
+            Error::Unreachable { url, cause } if url == self.addresses[start].origin() => {
+                Error::Unreachable { url: format!("{url}, nor from the URL's other hosts"), cause }
+            }
+            other => other,
+        })
     }
 }
 

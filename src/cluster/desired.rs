@@ -8,7 +8,7 @@ use super::updates::Update;
 use super::{TargetCluster, health};
 use crate::broker::Access;
 use crate::changelog::Verdict;
-use crate::pipeline::{self, Arrangement, Change, Conversion, Destination, Folded, Report, Validation, change};
+use crate::pipeline::{self, Arrangement, Change, Destination, Folded, KeptScopes, Report, Validation, change};
 use crate::policy::convert::Target;
 use crate::policy::event::Event;
 use crate::policy::release::Release;
@@ -97,7 +97,7 @@ pub fn load(request: &Request<'_>, progress: &dyn Progress) -> Result<(TargetClu
     let names: Vec<_> =
         folded.namespaces.iter().map(|found| mapping.namespace(&found.source.name).to_owned()).collect();
     let is_schema_assumed = !learn_schema(&mut brokers, &names, request.may_create_log)?;
-    let desired = Desired::convert(&folded, &destination.restoring_to(brokers.target.clone())?)?;
+    let desired = Desired::convert(&folded, destination, brokers.target.clone())?;
     Ok((brokers, Desired { is_schema_assumed, ..desired }))
 }
 
@@ -156,9 +156,22 @@ fn learn_schema(brokers: &mut TargetCluster, namespaces: &[String], may_create_l
     Ok(false)
 }
 
+/// Goes by the releases that the inputs say they came from.
+fn kept_scopes(dataset: &Dataset) -> KeptScopes {
+    let read_from = dataset.provenance.iter().filter_map(|from| Release::from_version(from.release.as_deref()?));
+    let releases = read_from.chain(dataset.replay_headers.iter().map(|header| header.target.release));
+    match releases.map(Release::prefixes_global_keys).max() {
+        Some(true) => KeptScopes::One,
+        Some(false) => KeptScopes::Both,
+        None => KeptScopes::BothIfSameSchema,
+    }
+}
+
 impl Desired {
-    pub fn convert(folded: &Folded<'_>, conversion: &Conversion) -> Result<Self, Error> {
-        let arrangement = Arrangement::new(folded, Some(conversion), Mode::State)?;
+    pub fn convert(folded: &Folded<'_>, destination: &Destination, target: Target) -> Result<Self, Error> {
+        let mut conversion = destination.conversion_to(target)?;
+        conversion.kept_scopes = kept_scopes(folded.dataset);
+        let arrangement = Arrangement::new(folded, Some(&conversion), Mode::State)?;
         let empty = |(name, verdict)| (name, DesiredNamespace { verdict, updates: Vec::new() });
         let mut namespaces: BTreeMap<_, _> = arrangement.verdicts().into_iter().map(empty).collect();
         let converter = conversion.converter(&folded.dataset.schemas, Mode::State);

@@ -43,12 +43,15 @@ impl Problem {
 pub struct Objections {
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
+    /// The change does away with a value that the admin API refuses, so going back would be objected to.
+    pub replaces_invalid: bool,
 }
 
 impl Objections {
     /// A problem of the whole cluster can be found in each namespace, and is listed once.
     pub fn extend(&mut self, other: Objections) {
         self.warnings.extend(other.warnings);
+        self.replaces_invalid |= other.replaces_invalid;
         for problem in other.problems {
             if !self.problems.contains(&problem) {
                 self.problems.push(problem);

@@ -213,19 +213,19 @@ fn planned(options: &Options, brokers: &TargetCluster, desired: &Desired, checke
         conversion: desired.changes.clone(),
         namespaces: checked.plans.iter().map(|plan| plan.summary.clone()).collect(),
         estimated_seconds: (checked.events() as u64).div_ceil(rate),
-        undo_command: undo_command(options, brokers, &options.undo_path()),
+        undo_command: undo_command(options, brokers, checked),
         undo_file: options.undo_path(),
         ..Outcome::default()
     }
 }
 
-/// Repeats the flags without which the way back would be refused for the same reasons.
-fn undo_command(options: &Options, brokers: &TargetCluster, path: &Path) -> String {
+/// With the flags without which the way back would be refused.
+fn undo_command(options: &Options, brokers: &TargetCluster, checked: &Checked) -> String {
     let mut flags: Vec<_> = options.cluster_name.iter().flat_map(|name| ["--cluster-name", name]).collect();
-    flags.extend(options.allow_invalid.then_some("--allow-invalid"));
+    flags.extend(checked.objections.replaces_invalid.then_some("--allow-invalid"));
     flags.extend(options.allow_unchecked_peers.then_some("--allow-unchecked-peers"));
     flags.push("--execute");
-    brokers.command("replay", &[&path.to_string_lossy()], &flags)
+    brokers.command("replay", &[&options.undo_path().to_string_lossy()], &flags)
 }
 
 /// JSON has no way to hold a path that is not UTF-8.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use rayon::prelude::*;
 
-use super::destination::Conversion;
+use super::destination::{Conversion, KeptScopes};
 use super::error::Error;
 use super::folded::{Folded, FoldedNamespace};
 use super::report::Report;
@@ -141,7 +141,12 @@ impl<'a> Arrangement<'a> {
         let mut kept = Vec::new();
         for sets in events.chunk_by(|a, b| a.topic == b.topic) {
             let (local, global) = (sets.iter().find(|event| !event.global), sets.iter().find(|event| event.global));
-            if conversion.is_restore && sets.iter().all(has_target_schema) {
+            let keeps_both = match conversion.kept_scopes {
+                KeptScopes::One => false,
+                KeptScopes::Both => conversion.target.has_global_policies(),
+                KeptScopes::BothIfSameSchema => sets.iter().all(has_target_schema),
+            };
+            if keeps_both {
                 kept.extend(sets);
                 continue;
             }

@@ -39,8 +39,18 @@ pub struct Conversion {
     pub mapping: Mapping,
     fills: Vec<Rule>,
     allow_loss: bool,
-    /// Events that already have the target's schema keep both of a topic's policy sets, as their source did.
-    pub is_restore: bool,
+    pub kept_scopes: KeptScopes,
+}
+
+/// Which of a topic's two policy sets are kept, on a target that gives both one message key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum KeptScopes {
+    /// The other is a loss.
+    One,
+    /// The source had them under one key too, so the target is no worse off.
+    Both,
+    /// The source's release is not known, and is taken to be the target's for events that have its schema.
+    BothIfSameSchema,
 }
 
 fn unique(flag: &str, pairs: &[(String, String)]) -> Result<BTreeMap<String, String>, Error> {
@@ -74,18 +84,20 @@ impl Destination {
         self.conversion_to(target)
     }
 
-    /// For a cluster, whose own `target` stands in place of `release` and `schema`.
-    pub(crate) fn restoring_to(&self, target: Target) -> Result<Conversion, Error> {
-        Ok(Conversion { is_restore: true, ..self.conversion_to(target)? })
-    }
-
-    fn conversion_to(&self, target: Target) -> Result<Conversion, Error> {
+    /// For a `target` that stands in place of `release` and `schema`.
+    pub(crate) fn conversion_to(&self, target: Target) -> Result<Conversion, Error> {
         let fill = |(field, value): &(String, String)| {
             rules::user_fill(&target.schema, field, value)
                 .map_err(|problem| Error::Usage(format!("--default {field}: {problem}")))
         };
         let fills = self.defaults.iter().map(fill).collect::<Result<_, _>>()?;
-        Ok(Conversion { target, mapping: self.mapping()?, fills, allow_loss: self.allow_loss, is_restore: false })
+        Ok(Conversion {
+            target,
+            mapping: self.mapping()?,
+            fills,
+            allow_loss: self.allow_loss,
+            kept_scopes: KeptScopes::One,
+        })
     }
 
     pub(crate) fn mapping(&self) -> Result<Mapping, Error> {

@@ -20,7 +20,7 @@ mod summary;
 
 pub use arrange::Arrangement;
 pub use change::Change;
-pub use destination::{Conversion, Destination};
+pub use destination::{Conversion, Destination, KeptScopes};
 pub use error::Error;
 pub use folded::{Folded, Validation};
 pub use load::load;

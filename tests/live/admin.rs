@@ -104,8 +104,11 @@ impl Lab {
         }
     }
 
-    /// How many entries the namespace's log has been given since it was loaded.
+    /// How many entries the namespace's log has been given since it was loaded. A namespace without topics has no log.
     pub fn entries_added(&self, namespace: &str) -> u64 {
+        if self.get(&format!("persistent/{namespace}?includeSystemTopic=true")) == json!([]) {
+            return 0;
+        }
         self.logs(namespace).iter().map(|log| self.entries_added_to_partition(namespace, log)).sum()
     }
 

@@ -145,6 +145,13 @@ pub fn what_the_admin_api_refuses_is_refused(lab: &Lab) {
     lab.one_set("invalid", "invalid/n/t", false, json!({"offloadPolicies": {"managedLedgerOffloadDriver": "aws-s3"}}));
     lab.run(REPLAY).exits(0).says("offload driver aws-s3 cannot be checked");
     assert_eq!(lab.entries_added("invalid/n"), 0);
+
+    // The way back to an invalid value works as it is printed.
+    lab.one_set("invalid", "invalid/n/unused", false, json!({"messageTTLInSeconds": -5}));
+    lab.run(&format!("{REPLAY} --allow-invalid --execute")).exits(0);
+    lab.one_set("invalid", "invalid/n/unused", false, json!({"messageTTLInSeconds": 5}));
+    lab.undo(&lab.report(&format!("{REPLAY} --execute"), 0));
+    lab.run("cat URL --namespace invalid/n").exits(0).says(r#""messageTTLInSeconds":-5"#);
 }
 
 pub fn a_vendors_field_survives_undo_and_repair(lab: &Lab) {

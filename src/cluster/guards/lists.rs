@@ -59,6 +59,8 @@ pub fn check(here: &Surroundings, topics: &[TopicChange<'_>], findings: &mut Fin
     let may_map = !here.has_peers || topics.iter().all(|topic| topic.global.after.clusters.is_none());
     for topic in topics.iter().filter(|topic| topic.local.changes_list() || topic.global.changes_list()) {
         let changed = [&topic.local, &topic.global].into_iter().filter(|set| set.changes_list());
+        let mut old_names = changed.clone().flat_map(|set| set.before.clusters.iter().flatten());
+        findings.replaces_invalid |= old_names.any(|name| here.is_unregistered(name));
         let new_lists: Vec<_> = changed.filter_map(|set| set.after.clusters.as_ref()).collect();
         let listed: BTreeSet<_> = new_lists.iter().copied().flatten().collect();
         let unregistered: Vec<_> = listed.iter().filter(|name| here.is_unregistered(name)).collect();

@@ -72,6 +72,7 @@ struct Findings {
     /// By id, description and remedy.
     problems: BTreeMap<(&'static str, String, String), Vec<String>>,
     warnings: BTreeMap<String, Vec<String>>,
+    replaces_invalid: bool,
 }
 
 impl Findings {
@@ -99,6 +100,7 @@ impl Findings {
         };
         let problem = |((id, description, remedy), topics)| Problem::new(id, about(description, topics), remedy);
         Objections {
+            replaces_invalid: self.replaces_invalid,
             problems: self.problems.into_iter().map(problem).collect(),
             warnings: self.warnings.into_iter().map(|(description, topics)| about(description, topics)).collect(),
         }

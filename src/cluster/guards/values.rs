@@ -34,8 +34,8 @@ impl<'a> Checker<'a> {
     }
 
     pub fn check(&mut self, topic: &str, before: &Value, after: &Value, findings: &mut Findings) -> Result<(), Error> {
-        let refusals = admission::refusals(after, &self.limits);
-        let earlier = if refusals.is_empty() { Vec::new() } else { admission::refusals(before, &self.limits) };
+        let [earlier, refusals] = [before, after].map(|policies| admission::refusals(policies, &self.limits));
+        findings.replaces_invalid |= earlier.iter().any(|refusal| !refusals.contains(refusal));
         for refusal in refusals.iter().filter(|refusal| !earlier.contains(refusal)) {
             let effect = match refusal.keeps_topic_from_loading {
                 true => "which would keep a topic from loading",

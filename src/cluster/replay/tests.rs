@@ -87,8 +87,8 @@ impl Model {
     fn open(&self, name: &str) -> Desired {
         let inputs = Inputs::new([self.folder.join(name)]);
         let dataset = pipeline::load(&inputs, Needs::default(), &()).unwrap();
-        let conversion = Destination::default().restoring_to(self.target.clone()).unwrap();
-        Desired::convert(&desired::fold(&dataset, &inputs, None, &()).unwrap(), &conversion).unwrap()
+        let folded = desired::fold(&dataset, &inputs, None, &()).unwrap();
+        Desired::convert(&folded, &Destination::default(), self.target.clone()).unwrap()
     }
 
     fn saved_in(&self, name: &str) -> Ttls {
@@ -226,6 +226,11 @@ fn an_undo_file_of_the_first_release_makes_way_and_other_files_do_not() {
     cluster.replay("a.avro", "undo.avro", false, usize::MAX);
     assert_eq!(std::fs::read(folder.path().join("undo.1.avro")).unwrap(), released);
 
+    // The numbers keep their order, also once the operator has removed an early file.
+    std::fs::rename(folder.path().join("undo.1.avro"), folder.path().join("undo.7.avro")).unwrap();
+    cluster.replay("a.avro", "undo.avro", true, usize::MAX);
+    assert_eq!(cluster.undo_files(), ["undo.7.avro", "undo.8.avro", "undo.avro"]);
+
     let notes = folder.path().join("notes");
     std::fs::write(&notes, "mine").unwrap();
     let refused = UndoFile::examine(&notes, &[], cluster.encoder(), &SavedFrom::default(), &[]).err().unwrap();
@@ -269,7 +274,12 @@ fn where_both_scopes_share_a_key_the_set_that_must_survive_goes_last() {
     assert_eq!(order(cluster.replay("local.avro", "undo.avro", true, usize::MAX)), [true, false]);
     assert_eq!(cluster.saved_in("undo.avro"), Ttls::from([(subject(0, true), Some(1))]));
     // A backup of this same release loses nothing, and the local set was the later one there.
-    assert!(cluster.open("both.avro").changes.iter().all(|change| !matches!(change, pipeline::Change::Loss { .. })));
+    let is_lossy = |cluster: &Model, name| crate::cluster::problem::lost_fields(&cluster.open(name).changes).is_some();
+    assert!(!is_lossy(&cluster, "both.avro"));
     assert_eq!(order(cluster.replay("both.avro", "undo.avro", false, usize::MAX)), [true, false]);
     assert_eq!(cluster.state(), cluster.saved_in("both.avro"));
+
+    // This release has the same schema, and kept both sets for good.
+    Model { log: cluster.log.clone(), ..Model::new("3.0.13", 2, folder.path()) }.back_up("apart.avro");
+    assert!(is_lossy(&cluster, "apart.avro"));
 }

@@ -160,11 +160,17 @@ fn holds(saved: &SavedSets, needed: &SavedSets) -> bool {
     })
 }
 
-/// `x.undo.1.avro`, or the first later number that is free.
+/// `x.undo.1.avro`, or the number after the highest that is taken.
 fn next_number(path: &Path) -> PathBuf {
     let numbered = |number: u32| match path.extension() {
         Some(extension) => path.with_extension(number.to_string()).with_added_extension(extension),
         None => path.with_added_extension(number.to_string()),
     };
-    (1..u32::MAX).map(numbered).find(|path| path.symlink_metadata().is_err()).unwrap_or_default()
+    let number_of = |sibling: &Path| {
+        let digits = sibling.file_name()?.to_str()?.rsplit('.').take(2).find_map(|part| part.parse().ok())?;
+        (numbered(digits).file_name() == sibling.file_name()).then_some(digits)
+    };
+    let siblings = Path::new(".").join(path).parent().and_then(|folder| fs::read_dir(folder).ok());
+    let highest = siblings.into_iter().flatten().flatten().filter_map(|entry| number_of(&entry.path())).max();
+    numbered(highest.map_or(1, |highest: u32| highest.saturating_add(1)))
 }
