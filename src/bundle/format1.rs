@@ -154,6 +154,7 @@ impl From<Census> for Source {
             // The last id may have been given out without its ledger having been created yet.
             highest_created: stored.highest_ledger.map(|id| id.saturating_sub(1)),
             pending: BTreeSet::new(),
+            count: usize::MAX,
         };
         let Some(zxid) = stored.zxid else {
             let bookies = ledgers.by_id.values().flat_map(|ledger| ledger.ensembles.values().flatten()).cloned();

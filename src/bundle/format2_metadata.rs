@@ -223,6 +223,7 @@ struct Ledgers {
     highest_issued: Option<i64>,
     highest_created: Option<i64>,
     pending: BTreeSet<i64>,
+    count: usize,
 }
 
 impl From<Ledgers> for metadata::Ledgers {
@@ -233,6 +234,7 @@ impl From<Ledgers> for metadata::Ledgers {
             highest_issued: stored.highest_issued,
             highest_created: stored.highest_created,
             pending: stored.pending,
+            count: stored.count,
         }
     }
 }
@@ -245,6 +247,7 @@ impl From<metadata::Ledgers> for Ledgers {
             highest_issued: own.highest_issued,
             highest_created: own.highest_created,
             pending: own.pending,
+            count: own.count,
         }
     }
 }

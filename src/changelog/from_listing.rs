@@ -25,6 +25,8 @@ pub(super) struct Partition<'a> {
     /// From any stats of this partition that end in the same ledger as `listed`.
     pub last_confirmed: Option<Position>,
     pub compaction: Option<Compaction>,
+    /// False for a horizon from a compacted ledger's tags, which can be before the true one.
+    pub has_exact_horizon: bool,
 }
 
 impl<'a> Partition<'a> {
@@ -34,9 +36,10 @@ impl<'a> Partition<'a> {
         let latest = || listings.iter().copied().filter(|listed| listed.listing.last_ledger() == last_ledger);
         let last_confirmed = latest().filter_map(|listed| listed.listing.last_confirmed).max();
         let candidates = latest().map(|listed| {
-            let mut partition = Partition { context, listed, last_confirmed, compaction: None };
+            let has_exact_horizon = listed.listing.cursor.mark.is_some();
+            let mut partition = Partition { context, listed, last_confirmed, compaction: None, has_exact_horizon };
             let mut own = Assessment::default();
-            partition.compaction = partition.compaction_in_force(&mut own);
+            partition.find_compaction(&mut own);
             own.doubts.extend(partition.doubt_of_source());
             (partition, own)
         });
@@ -44,11 +47,10 @@ impl<'a> Partition<'a> {
         // node needs the cursor's ledger. If both prove it, prefer the node, which says when the log was created.
         let (partition, own) = candidates.max_by_key(|(partition, own)| {
             let Listed { by, listing, .. } = partition.listed;
-            let is_exact = !matches!(by, ListedBy::Tags(_));
             (
                 partition.compaction.map(|compaction| compaction.ledger),
                 own.verdict() == Verdict::Complete,
-                is_exact,
+                partition.has_exact_horizon,
                 partition.compaction,
                 matches!(by, ListedBy::Node(_)),
                 listing.last_confirmed,
@@ -84,28 +86,34 @@ impl<'a> Partition<'a> {
         source.broken.as_ref().filter(|broken| !is_made_good(broken)).cloned().map(Doubt::BrokenMetadata)
     }
 
-    fn compaction_in_force(&self, assessment: &mut Assessment) -> Option<Compaction> {
+    /// Sets `compaction`, by the cursor and by the compacted ledgers in BookKeeper's tree.
+    fn find_compaction(&mut self, assessment: &mut Assessment) {
         let listing = &self.listed.listing;
-        let Some(ledger) = listing.cursor.ledger else { return listing.cursor.compaction };
+        self.compaction = listing.cursor.compaction;
+        let Some(ledger) = listing.cursor.ledger else { return };
         let mut of_cursor = Assessment::default();
-        let cursor = self.last_cursor_entry(ledger, &mut of_cursor).unwrap_or(listing.cursor);
-        // Until a log is compacted its cursor has nothing to tell, and BookKeeper's tree shows whether it was.
-        let knows_its_ledgers = self.tagged(Role::Data).next().is_some();
-        if cursor.compaction.is_none() && knows_its_ledgers && self.tagged(Role::Compacted).next().is_none() {
-            return None;
+        let recorded = self.last_cursor_entry(ledger, &mut of_cursor);
+        let cursor = recorded.unwrap_or(listing.cursor);
+        // A cursor that names no compacted ledger need not be proven where the tree shows whether there is one. That
+        // matters as an export without metadata cannot tell such a cursor's entries from any subscription's.
+        let tree_has_the_log = self.tagged(Role::Data).next().is_some();
+        let tree_decides =
+            self.tagged(Role::Compacted).next().is_none() || (recorded.is_none() && cursor.mark.is_some());
+        if !(cursor.compaction.is_none() && tree_has_the_log && tree_decides) {
+            assessment.extend(of_cursor);
         }
-        assessment.extend(of_cursor);
 
         // The cursor's entries are from the bookies' copies, and the listing can be later. A later compaction shows in
         // the deletion of the cursor's compacted ledger, or in the trimming of ledgers that the cursor has not passed.
         let named = cursor.compaction.map(|compaction| compaction.ledger);
-        let later = tags::latest_compaction(self.tagged(Role::Compacted)).filter(|later| Some(later.ledger) > named);
         let has_moved_on = |later: &Compaction| {
             let is_trimmed = |mark: Position| later.horizon > mark && listing.first_ledger() > Some(mark.ledger);
             let is_gone = |named| self.tagged(Role::Compacted).all(|tagged| tagged.id != named);
-            named.is_some_and(is_gone) || cursor.mark.is_some_and(is_trimmed)
+            Some(later.ledger) > named && (named.is_some_and(is_gone) || cursor.mark.is_some_and(is_trimmed))
         };
-        later.filter(has_moved_on).or(cursor.compaction)
+        let later = tags::latest_compaction(self.tagged(Role::Compacted)).filter(has_moved_on);
+        self.has_exact_horizon = later.is_none() && cursor.mark.is_some();
+        self.compaction = later.or(cursor.compaction);
     }
 
     /// While a cursor has a ledger, its node is stale and that ledger's last entry counts (`ManagedCursorImpl`).
@@ -141,7 +149,8 @@ impl<'a> Partition<'a> {
             return None;
         }
         let evidence = &ends.store.evidence;
-        let is_newest = !evidence.directories.is_empty() && Some(ledger) >= evidence.highest_ledger(claims.namespace);
+        let is_newest = !evidence.directories.is_empty()
+            && evidence.highest_ledger(claims.namespace).is_some_and(|highest| ledger >= highest);
         let cause = if ends.whole_bookies_lack(ledger, entries - 1) {
             "a compaction wrote this ledger between the copy of the bookies and that of the metadata"
         } else if is_newest {
@@ -155,13 +164,13 @@ impl<'a> Partition<'a> {
         Some(Gap::new(GapKind::Missing, reason).in_ledger(ledger))
     }
 
-    /// With `from_first_listed`, the listed ledgers count from their start, and the compacted one only before them.
-    pub fn segments(&self, from_first_listed: bool, assessment: &mut Assessment) -> Vec<Segment> {
+    /// With `from`, the listed ledgers from that one on count although compaction has passed them, and the compacted
+    /// ledger counts only before them.
+    pub fn segments(&self, from: Option<i64>, assessment: &mut Assessment) -> Vec<Segment> {
         let listing = &self.listed.listing;
         let mut horizon = self.horizon();
         let mut segments = Vec::from_iter(self.compaction.map(|compaction| self.compacted(compaction, assessment)));
-        if let (true, Some(first), Some(compacted)) = (from_first_listed, listing.first_ledger(), segments.first_mut())
-        {
+        if let Some((first, compacted)) = from.zip(segments.first_mut()) {
             horizon = horizon.min(Position { ledger: first, entry: -1 });
             compacted.compacted = Some((Position::START, horizon));
         }

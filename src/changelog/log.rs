@@ -33,6 +33,8 @@ pub struct Log {
     pub last_compacted: Option<Position>,
     /// The data ledgers that any of its listings has, before the horizon too.
     pub listed_ledgers: BTreeSet<i64>,
+    /// The ledgers that a broker skipped, and that count because the caller recovers.
+    pub reinstated_ledgers: Vec<i64>,
     /// The ledgers that it needs, and that BookKeeper no longer has.
     pub lost_ledgers: Vec<i64>,
 }

@@ -11,7 +11,7 @@ use super::owners::Owners;
 use super::partitions::Partitioning;
 use super::schemas::SchemaIndex;
 use super::{Assessment, DeadLedger, Doubt, Log, Request, Segment, Verdict, WriterSchemas};
-use crate::metadata::{CLOCK_SKEW, Existence, Listed, ListedBy};
+use crate::metadata::{CLOCK_SKEW, Existence, Listed};
 use crate::pulsar::Position;
 use crate::pulsar::names::LogName;
 
@@ -56,7 +56,7 @@ impl<'a> LogBuilder<'a> {
             }
             listings.push(listed.clone());
         }
-        self.log.created = listings.iter().filter_map(|listed| listed.listing.created).min();
+        self.log.created = Listed::log_created(&listings);
         self.log.listed_ledgers =
             listings.iter().flat_map(|listed| &listed.listing.ledgers).map(|ledger| ledger.id).collect();
         self.log.schemas = WriterSchemas::find(self.context, &listings, schemas);
@@ -162,7 +162,10 @@ impl<'a> LogBuilder<'a> {
         }
         for (id, ledger) in by_partition.into_values().flatten() {
             // Its partition has no listing. If it is older than the log, it is of an earlier log of this name.
-            if !self.is_of_this_log(ledger.first_event) || context.claims.shows_deleted(id) {
+            if !self.is_of_this_log(ledger.first_event)
+                || context.claims.shows_deleted(id)
+                || context.claims.shows_left_behind(id)
+            {
                 self.fates.insert(id, Fate::Deleted);
             } else {
                 unaccounted.push(id);
@@ -209,9 +212,8 @@ impl<'a> LogBuilder<'a> {
     ) -> (Vec<Segment>, History) {
         let context = self.context;
         let mut of_segments = Assessment::default();
-        let mut segments = partition.segments(false, &mut of_segments);
-        let is_exact = !matches!(partition.listed.by, ListedBy::Tags(_));
-        let history = History::of_segments(context, &segments, partition.horizon(), is_exact);
+        let mut segments = partition.segments(None, &mut of_segments);
+        let history = History::of_segments(context, &segments, partition.horizon(), partition.has_exact_horizon);
 
         if let Some(gap) = partition.compaction_after_the_copies() {
             // The bookies' files still have the log as it was before, in ledgers that the metadata shows deleted.
@@ -233,15 +235,18 @@ impl<'a> LogBuilder<'a> {
         unaccounted.extend(partition.later_ledgers(&segments));
         self.log.lost_ledgers.extend(partition.lost_ledgers(&segments, assessment));
         partition.check_compacted_ledger(assessment);
-        let mut of_skipped = Assessment::default();
-        self.fates.extend(partition.find_skipped(&mut of_skipped).into_iter().map(|id| (id, Fate::Skipped)));
-        let is_recovered = |doubt: &Doubt| self.request.recovers && matches!(doubt, Doubt::SkippedLedger { .. });
-        assessment.doubts.extend(of_skipped.doubts.into_iter().filter(|doubt| !is_recovered(doubt)));
+        let skipped = partition.find_skipped(assessment);
+        self.fates.extend(skipped.keys().map(|id| (*id, Fate::Skipped)));
+        if !self.request.recovers {
+            assessment.doubts.extend(skipped.iter().map(|(&ledger, &topics)| Doubt::SkippedLedger { ledger, topics }));
+        }
 
-        // Events that compaction has passed since the time asked for count again, where they are still listed.
-        if self.request.as_of.is_some_and(|as_of| Some(as_of) < history.whole_since()) {
+        // Listed ledgers count again if compaction has passed them since the time asked for, or has skipped them.
+        let is_past = self.request.as_of.is_some_and(|as_of| Some(as_of) < history.whole_since());
+        let first_listed = partition.listed.listing.first_ledger().filter(|_| is_past);
+        if let Some(from) = first_listed.or(skipped.into_keys().next().filter(|_| self.request.recovers)) {
             of_segments = Assessment::default();
-            segments = partition.segments(true, &mut of_segments);
+            segments = partition.segments(Some(from), &mut of_segments);
         }
         assessment.extend(of_segments);
         (segments, history)
@@ -286,6 +291,8 @@ impl<'a> LogBuilder<'a> {
             fate.into_iter().for_each(|fate| *fate = Fate::Counted);
         }
         whole_ledgers.sort_unstable();
+        let is_skipped = |id: &i64| self.fates.get(id) == Some(&Fate::Skipped);
+        self.log.reinstated_ledgers = whole_ledgers.iter().copied().filter(is_skipped).collect();
         for (id, ledger) in self.found.iter().filter(|(id, _)| whole_ledgers.binary_search(id).is_err()) {
             let end = ends.closed(*id).unwrap_or(i64::MAX);
             let segment = if ledger.compacted { Segment::compacted(*id, end) } else { Segment::data(*id, 0..end) };

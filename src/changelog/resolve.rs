@@ -34,7 +34,8 @@ pub struct Resolved {
 fn covers_cluster(store: &Store, metadata: &Metadata, as_of: Option<i64>) -> bool {
     let highest_on_disk = store.evidence.highest_ledgers.iter().map(|(_, ledger)| *ledger).max();
     let is_current = metadata.cluster_wide_ledgers().is_some_and(|tree| tree.highest_issued >= highest_on_disk);
-    is_current && metadata.cluster_wide_logs().any(|tree| as_of.is_none_or(|time| tree.deletions_known_since <= time))
+    is_current
+        && metadata.cluster_wide_logs().is_some_and(|tree| as_of.is_none_or(|time| tree.deletions_known_since <= time))
 }
 
 pub fn resolve(store: &Store, metadata: &Metadata, kinds: &LedgerKinds, request: &Request<'_>) -> Resolved {

@@ -56,11 +56,11 @@ impl Partition<'_> {
         segments.collect()
     }
 
-    /// Adds a doubt for each skipped ledger, and gives their ids.
+    /// Each skipped ledger, with the number of topics whose last event it has. One that may be skipped is a doubt.
     ///
     /// The listed ledgers go on to the horizon without a hole, so the last message of a key in them is the one that
     /// the compacted ledger must have.
-    pub fn find_skipped(&self, assessment: &mut Assessment) -> Vec<i64> {
+    pub fn find_skipped(&self, assessment: &mut Assessment) -> BTreeMap<i64, usize> {
         let (store, claims) = (self.context.ends.store, self.context.claims);
         let listed = &self.listed.listing.ledgers;
         let is_lost = |id: i64| claims.shows_deleted(id) && !listed.iter().any(|own| own.id == id && own.offloaded);
@@ -70,7 +70,9 @@ impl Partition<'_> {
             let length = listed.iter().find(|own| own.id == *id).and_then(|own| own.entries);
             *id < self.horizon().ledger || length.is_some() && length == segment.as_ref().map(|own| own.entries.end)
         };
-        let Some(compaction) = self.compaction.filter(|_| passed.iter().any(has_passed_one)) else { return Vec::new() };
+        let Some(compaction) = self.compaction.filter(|_| passed.iter().any(has_passed_one)) else {
+            return BTreeMap::new();
+        };
 
         let (mut expected, mut judged_from) = (HashMap::new(), 0);
         for (index, (_, segment)) in passed.iter().enumerate() {
@@ -96,7 +98,6 @@ impl Partition<'_> {
         let mut topics = BTreeMap::<i64, usize>::new();
         let dropped = expected.into_values().filter(|last| is_whole && !last.is_tombstone);
         dropped.chain(outdated).for_each(|last| *topics.entry(last.position.ledger).or_default() += 1);
-        assessment.doubts.extend(topics.iter().map(|(&ledger, &topics)| Doubt::SkippedLedger { ledger, topics }));
-        topics.into_keys().collect()
+        topics
     }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::source::{Kind, Ledgers, ManagedLedgers, Source};
-use super::tags::{self, Tagged};
+use super::tags::{self, Role, Tagged};
 use super::{Listing, LogStats, Metadata};
 use crate::pulsar::names::LogName;
 use crate::pulsar::storage::SchemaLocation;
@@ -31,6 +31,18 @@ pub struct Listed<'a> {
     pub by: ListedBy<'a>,
     /// False for stats that cannot be tied to a name.
     pub is_named: bool,
+}
+
+impl Listed<'_> {
+    /// When the first of the logs was created. A stale tree can list an earlier log under the same name.
+    pub fn log_created(listings: &[Self]) -> Option<i64> {
+        let mut latest = BTreeMap::<_, Option<i64>>::new();
+        for listed in listings {
+            let created = latest.entry(listed.partition).or_default();
+            *created = listed.listing.created.max(*created);
+        }
+        latest.into_values().flatten().min()
+    }
 }
 
 /// Whether a namespace or a log that one source has is still there, by the other sources.
@@ -109,7 +121,7 @@ impl<'a> Claims<'a> {
             let is_outdated = source.kind != Kind::LedgerList
                 && ledger_source.is_some_and(|(latest, tree)| {
                     !std::ptr::eq(latest, source)
-                        && source.ledgers.as_ref().is_some_and(|own| own.highest_issued <= tree.highest_issued)
+                        && source.ledgers.as_ref().is_some_and(|own| own.progress() <= tree.progress())
                 });
             if !is_outdated {
                 claims.add_tagged(source, tagged);
@@ -136,6 +148,13 @@ impl<'a> Claims<'a> {
     /// Whether BookKeeper's tree shows that the ledger has been deleted.
     pub fn shows_deleted(&self, ledger: i64) -> bool {
         self.ledger_source.is_some_and(|(_, tree)| tree.is_past_and_gone(ledger))
+    }
+
+    /// Whether the ledger is a compacted one that has outlived its log. A log always has a data ledger.
+    pub fn shows_left_behind(&self, ledger: i64) -> bool {
+        let Some(own) = self.tagged.iter().find(|tagged| tagged.id == ledger) else { return false };
+        let is_data_of_its_log = |other: &Tagged<'_>| other.role == Role::Data && other.partition == own.partition;
+        self.ledger_source.is_some() && !self.tagged.iter().any(is_data_of_its_log)
     }
 
     /// Whether any source covers the namespace.
@@ -200,28 +219,31 @@ impl<'a> Claims<'a> {
             (was_issued && self.has_the_ledger_tree(source))
                 || first_event.is_some_and(|time| time.saturating_add(CLOCK_SKEW) <= tree.in_use_at)
         };
-        self.shows_deleted(ledger) || self.proving_topic_trees().any(is_later)
+        self.shows_deleted(ledger) || self.shows_left_behind(ledger) || self.proving_topic_trees().any(is_later)
     }
 
     /// What the configuration says of the namespace itself, whose deletion can leave its log behind.
     pub fn existence_of_namespace(&self, listings: &[Listed<'_>]) -> Existence {
         let trees = || self.sources.iter().filter_map(|source| Some((*source, source.configuration.as_ref()?)));
-        let is_declared = trees().any(|(_, tree)| tree.namespaces.contains_key(self.namespace));
-        let log_created = listings.iter().filter_map(|listed| listed.listing.created).min();
-        let mut topic_trees = self.sources.iter().filter_map(|source| source.managed_ledgers.as_ref());
-        let is_served = topic_trees.any(|tree| tree.served_namespaces.contains(self.namespace));
+        let declaring = trees().filter(|(_, tree)| tree.namespaces.contains_key(self.namespace));
+        let declared_at = declaring.map(|(_, tree)| tree.in_use_at).max();
+        let log_created = Listed::log_created(listings);
+        let topic_trees = self.sources.iter().filter_map(|source| source.managed_ledgers.as_ref());
+        let in_use = topic_trees.max_by_key(|tree| tree.in_use_at);
+        let is_served = in_use.is_some_and(|tree| tree.served_namespaces.contains(self.namespace));
 
         let lacking = trees().filter(|(_, tree)| !tree.namespaces.contains_key(self.namespace));
         let judgements = lacking.map(|(source, tree)| {
             // A namespace is there before its log, so a tree that was in use after that once had the namespace.
             let is_later = source.proves_absence() && log_created.is_some_and(|time| time <= tree.in_use_at);
-            let has_the_log =
-                listings.iter().any(|listed| matches!(listed.by, ListedBy::Node(own) if std::ptr::eq(own, source)));
-            match (is_declared, is_later) {
-                (true, false) => Existence::Exists,
-                // Another ensemble's tree may be that of other clusters, so this cluster's must agree.
-                (false, true) if has_the_log || !is_served => Existence::Deleted,
-                _ => Existence::Disputed,
+            let is_its_source =
+                |listed: &Listed<'_>| matches!(listed.by, ListedBy::Node(own) if std::ptr::eq(own, source));
+            match declared_at {
+                // The tree may be other clusters', or one that is being cleared out, so this cluster must agree.
+                _ if is_later && !is_served && declared_at < Some(tree.in_use_at) => Existence::Deleted,
+                Some(_) => Existence::Exists,
+                None if is_later && listings.iter().any(is_its_source) => Existence::Deleted,
+                None => Existence::Disputed,
             }
         });
         judgements.max().unwrap_or(Existence::Exists)
@@ -244,8 +266,8 @@ impl<'a> Claims<'a> {
 
     /// Whether no log of the namespace has been deleted after `time`.
     pub fn shows_no_deletion_after(&self, time: i64) -> bool {
-        let mut trees = self.proving_topic_trees();
-        !self.saw_deletion_after(time) && trees.any(|(_, tree)| tree.deletions_known_since <= time)
+        let in_use = self.proving_topic_trees().map(|(_, tree)| tree).max_by_key(|tree| tree.in_use_at);
+        !self.saw_deletion_after(time) && in_use.is_some_and(|tree| tree.deletions_known_since <= time)
     }
 
     pub fn saw_deletion_after(&self, time: i64) -> bool {

@@ -36,13 +36,12 @@ pub struct Metadata {
     pub schemas: Vec<SchemaDocument>,
 }
 
-/// Of the sources that prove which ledgers exist, the one that has seen the most ids given out. A copy of the tree
-/// that was left behind in another ensemble has seen fewer.
+/// The latest of the sources that prove which ledgers exist.
 fn latest_ledger_source<'a>(sources: impl Iterator<Item = &'a Source>) -> Option<(&'a Source, &'a Ledgers)> {
     let proving = sources.filter(|source| source.proves_absence());
     proving.filter_map(|source| Some((source, source.ledgers.as_ref()?))).max_by_key(|(source, tree)| {
         let zxid = if let Kind::ZooKeeper { zxid } = source.kind { zxid } else { 0 };
-        (tree.highest_issued, zxid)
+        (tree.progress(), zxid)
     })
 }
 
@@ -78,10 +77,10 @@ impl Metadata {
         latest_ledger_source(self.sources.iter().filter(|source| source.scope.is_everything())).map(|(_, tree)| tree)
     }
 
-    /// The trees of managed ledgers that prove which logs the whole cluster has.
-    pub fn cluster_wide_logs(&self) -> impl Iterator<Item = &ManagedLedgers> {
+    /// The tree of managed ledgers that proves which logs the whole cluster has: of several, the one last in use.
+    pub fn cluster_wide_logs(&self) -> Option<&ManagedLedgers> {
         let whole = self.sources.iter().filter(|source| source.scope.is_everything() && source.proves_absence());
-        whole.filter_map(|source| source.managed_ledgers.as_ref())
+        whole.filter_map(|source| source.managed_ledgers.as_ref()).max_by_key(|tree| tree.in_use_at)
     }
 
     /// The log of each ledger that the metadata ties to one.

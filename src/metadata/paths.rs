@@ -34,7 +34,7 @@ pub enum Meaning<'a> {
     NamespaceFolder,
     Namespace(&'a str),
     PartitionedTopic(TopicNode<'a>),
-    /// The namespace's bundles on this cluster, which are deleted with it.
+    /// The namespace's bundles on this cluster, which are deleted with it. Also the folders above them.
     LocalPolicies(&'a str),
     /// `/managed-ledgers`, or any folder in it. Its children come and go with topics.
     TopicFolder,

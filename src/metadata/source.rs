@@ -1,5 +1,6 @@
 //! One source of metadata about a cluster: its kind, its scope, and the trees that it has.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Listing, NamespaceScope, tags};
@@ -81,9 +82,17 @@ pub struct Ledgers {
     pub highest_created: Option<i64>,
     /// Ids that were given out, and under which no ledger has been seen yet.
     pub pending: BTreeSet<i64>,
+    /// How many ledgers of any topic exist.
+    pub count: usize,
 }
 
 impl Ledgers {
+    /// Orders copies of the tree by time, whichever ensembles they are in. Ids are given out, then their ledgers are
+    /// created, and while neither happens the number of ledgers can only fall.
+    pub fn progress(&self) -> impl Ord + use<> {
+        (self.highest_issued, self.highest_created, Reverse(self.pending.len()), Reverse(self.count))
+    }
+
     /// Whether the ledger was created before this tree was copied, and is no ledger of a `__change_events` now. An id
     /// is given out a moment before its ledger is created (`ZkLedgerIdGenerator`), so that alone does not show it.
     pub fn is_past_and_gone(&self, ledger: i64) -> bool {

@@ -1,6 +1,6 @@
 //! One ZooKeeper server's files, as a source.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use memchr::memmem;
 
@@ -31,7 +31,8 @@ struct Activity<'a> {
     last_change: Moment,
     deleted_logs: BTreeMap<&'a str, i64>,
     issued_ids: BTreeSet<i64>,
-    created_ids: HashSet<i64>,
+    /// Each ledger that was seen, and whether it still exists.
+    ledgers: HashMap<i64, bool>,
     topics: HashSet<TopicNode<'a>>,
 }
 
@@ -43,20 +44,17 @@ impl<'a, const TOPICS: bool> Observer<'a> for Trees<'a, TOPICS> {
     fn observe(&mut self, &NodeChange { path, change, at }: &NodeChange<'a>) -> bool {
         let Some(Place { root, tree, meaning }) = paths::interpret(path) else { return false };
         let created = if let Change::Create { node, .. } = change { Some(node.data) } else { None };
-        if matches!(meaning, Meaning::Ledger(_)) && !created.is_some_and(|data| data.starts_with(b"BookieMetadata")) {
+        if matches!(meaning, Meaning::Ledger(_)) && created.is_some_and(|data| !data.starts_with(b"BookieMetadata")) {
             return false;
         }
         let activity = self.0.entry((tree, root)).or_default();
-        if matches!(
-            meaning,
-            Meaning::NamespaceFolder | Meaning::Namespace(_) | Meaning::TopicFolder | Meaning::ManagedLedger(_)
-        ) {
+        if tree != TreeKind::Ledgers {
             let last = &mut activity.last_change;
             *last = Moment { zxid: last.zxid.max(at.zxid), time: last.time.max(at.time) };
         }
         match meaning {
             Meaning::Ledger(id) => {
-                activity.created_ids.insert(id);
+                activity.ledgers.insert(id, !matches!(change, Change::Delete));
                 let mentions = |text: &str| memmem::find(created.unwrap_or_default(), text.as_bytes()).is_some();
                 mentions(CHANGE_EVENTS) || !mentions(tags::PREFIX)
             }
@@ -138,11 +136,12 @@ fn read<'a, const TOPICS: bool>(
 
 impl Activity<'_> {
     fn ledger_ids(&self) -> Ledgers {
-        let highest_created = self.created_ids.iter().copied().max();
+        let highest_created = self.ledgers.keys().copied().max();
         Ledgers {
             highest_created,
             highest_issued: highest_created,
-            pending: self.issued_ids.iter().copied().filter(|id| !self.created_ids.contains(id)).collect(),
+            pending: self.issued_ids.iter().copied().filter(|id| !self.ledgers.contains_key(id)).collect(),
+            count: self.ledgers.values().filter(|exists| **exists).count(),
             ..Ledgers::default()
         }
     }

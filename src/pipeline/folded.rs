@@ -40,6 +40,8 @@ pub struct FoldedNamespace<'a> {
     pub writers: BTreeSet<SchemaId>,
     /// What `--recover-lost` found in dead ledgers. These events have been added to `state` too.
     pub recovered: Vec<LostPolicies<'a>>,
+    /// The topics and scopes of `recovered`. Whatever the log has for them is older.
+    overruled: HashSet<(&'a [u8], bool)>,
     /// The events that `--drop-missing-topics` took out of `state`.
     pub dropped: Vec<Event<'a>>,
     /// Events published before this time, in milliseconds since 1970, may have been compacted away.
@@ -137,7 +139,8 @@ impl<'a> Folded<'a> {
         self.dataset.read(namespace.source, page, &mut assessment, |event| {
             let counts =
                 event.action != Action::Ignored && self.selection.includes(&event) && !self.selection.drops(&event);
-            if counts && (self.validation < Validation::All || self.fault(&event).is_none()) {
+            let is_overruled = !namespace.overruled.is_empty() && namespace.overruled.contains(&event.subject());
+            if counts && !is_overruled && (self.validation < Validation::All || self.fault(&event).is_none()) {
                 visit(event);
             }
         });
@@ -215,6 +218,7 @@ impl<'a> Folded<'a> {
             assessment: summary.assessment,
             writers: summary.writers,
             recovered: Vec::new(),
+            overruled: HashSet::new(),
             dropped: Vec::new(),
             whole_since: history.map_or(summary.latest_publish_time, History::whole_since),
             history,
@@ -229,8 +233,8 @@ impl<'a> Folded<'a> {
         if self.inputs.recover_lost {
             let (lost, notes) = self.lost_policies(namespace);
             namespace.assessment.notes.extend(notes);
-            let replaced: HashSet<_> = lost.iter().map(|lost| lost.event.subject()).collect();
-            namespace.state.supersede(|event| replaced.contains(&event.subject()));
+            namespace.overruled = lost.iter().map(|lost| lost.event.subject()).collect();
+            namespace.state.supersede(|event| namespace.overruled.contains(&event.subject()));
             namespace.state.add(lost.iter().map(|lost| lost.event));
             namespace.recovered = lost;
         }

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::error::Error;
 use super::folded::{Folded, FoldedNamespace};
-use super::recover::LostPolicies;
-use super::report::{Coverage, NamespaceReport, Report};
+use super::recover::{Loss, LostPolicies};
+use super::report::{Confidence, Coverage, NamespaceReport, Recovered, Report};
 use crate::avro::json;
 use crate::changelog::{Doubt, Gap, GapKind, Verdict};
 use crate::metadata::Provenance;
@@ -115,10 +115,18 @@ impl NamespaceReport {
             doubts: assessment.doubts.iter().map(Doubt::to_string).collect(),
             doubt_kinds: assessment.doubts.iter().map(Doubt::kind).collect(),
             notes: assessment.notes.clone(),
-            recovered: namespace.recovered.iter().map(LostPolicies::report).collect(),
+            recovered: namespace.recovered.iter().map(LostPolicies::report).chain(reinstated(namespace)).collect(),
             dropped_topics: namespace.dropped.iter().map(|event| event.topic_name().into_owned()).collect(),
         }
     }
+}
+
+/// The live policies from ledgers that a broker skipped. Every later event was read too, so none deletes them.
+fn reinstated(namespace: &FoldedNamespace<'_>) -> Vec<Recovered> {
+    let Some(log) = namespace.source.log().filter(|log| !log.reinstated_ledgers.is_empty()) else { return Vec::new() };
+    let events = namespace.state.live.iter().filter(|event| log.reinstated_ledgers.contains(&event.origin.ledger));
+    let lost = events.map(|&event| LostPolicies { event, cause: Loss::SkippedLedger, confidence: Confidence::Certain });
+    lost.map(|lost| lost.report()).collect()
 }
 
 /// Any topic whose last known event comes before a gap may have changed in it.
