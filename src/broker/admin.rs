@@ -3,27 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use ureq::http::Method;
 
 use super::address::{namespace_path, segment};
 use super::error::TIMED_OUT;
-use super::extent::Extent;
 use super::http::Request;
 use super::{Cluster, Error};
 use crate::limits;
-use crate::pulsar::Position;
-use crate::pulsar::admin::Stats;
 use crate::pulsar::names::{CHANGE_EVENTS, LogName, Topic, split_partition};
-
-/// A namespace setting that can keep a new schema out.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Setting {
-    CompatibilityStrategy(String),
-    SchemaAutoUpdate(bool),
-}
 
 /// A broker's answer about one policy of one topic.
 #[derive(Debug, Clone, PartialEq)]
@@ -39,17 +28,27 @@ pub enum Served {
     NotReady(String),
 }
 
+/// The topics that a namespace has under the name `__change_events`.
+pub(super) struct ExistingLogs {
+    /// Those that brokers read.
+    pub partitions: Vec<LogName>,
+    /// How many partitions are declared.
+    pub width: usize,
+    /// Those that the partition metadata leaves out, and that brokers therefore ignore.
+    pub strays: Vec<LogName>,
+}
+
 pub(super) fn log_path(log: &LogName) -> String {
     format!("persistent/{}/{}", namespace_path(&log.namespace), log.local())
 }
 
 /// Treats that status as an answer.
-fn unless_status<T>(status: u16, result: Result<T, Error>) -> Result<Option<T>, Error> {
+pub(super) fn unless_status<T>(status: u16, result: Result<T, Error>) -> Result<Option<T>, Error> {
     result.map(Some).or_else(|error| if error.has_status(status) { Ok(None) } else { Err(error) })
 }
 
 /// For a log that a broker is about to create, or to load again.
-fn not_there(log: &LogName) -> Error {
+pub(super) fn not_there(log: &LogName) -> Error {
     Error::Unsettled(format!("no broker has {log} loaded; see the brokers' logs"))
 }
 
@@ -59,6 +58,16 @@ impl Cluster {
         let version = String::from_utf8_lossy(&response.body).trim().trim_matches('"').to_owned();
         let plausible = version.len() < 100 && version.starts_with(|c: char| c.is_ascii_digit());
         plausible.then_some(version).ok_or_else(|| response.unexpected("something other than a release"))
+    }
+
+    /// Whether `error` would strike every namespace alike, so that going on with the others is of no use.
+    pub fn is_cluster_wide(&self, error: &Error) -> bool {
+        match error {
+            Error::Unreachable { .. } => self.retrying_for(Duration::ZERO).fetch_version().is_err(),
+            Error::Denied { .. } | Error::Status { .. } | Error::Broker { .. } => false,
+            Error::Protocol { .. } | Error::Unsettled(_) => false,
+            _ => true,
+        }
     }
 
     /// The answering broker's settings. Needs a super-user.
@@ -89,7 +98,10 @@ impl Cluster {
         for tenant in self.call(&listing)?.json::<Vec<String>>()? {
             let request =
                 Request::get(format!("list the namespaces of {tenant}"), format!("namespaces/{}", segment(&tenant)));
-            namespaces.extend(self.call(&request)?.json::<Vec<String>>()?);
+            // The tenant may have been deleted since it was listed.
+            if let Some(response) = unless_status(404, self.call(&request))? {
+                namespaces.extend(response.json::<Vec<String>>()?);
+            }
         }
         namespaces.sort();
         Ok(namespaces)
@@ -103,31 +115,40 @@ impl Cluster {
 
     /// The local names of the namespace's persistent topics: plain, partitioned, and partitions. Loads nothing.
     pub fn topics(&self, namespace: &str) -> Result<BTreeSet<String>, Error> {
-        let mut topics = BTreeSet::new();
-        for kind in ["", "/partitioned"] {
-            let path = format!("persistent/{}{kind}?includeSystemTopic=true", namespace_path(namespace));
-            let names: Vec<String> =
-                self.call(&Request::get(format!("list the topics of {namespace}"), path))?.json()?;
-            topics.extend(names.iter().filter_map(|name| Some(Topic::parse(name)?.local.to_owned())));
-        }
+        let mut topics = self.topics_of_kind(namespace, "")?;
+        topics.append(&mut self.topics_of_kind(namespace, "/partitioned")?);
         Ok(topics)
     }
 
-    /// The partitions of `__change_events` that there are to read, and how many it is meant to have. Where the role
-    /// may list topics, asking creates none.
-    pub(super) fn existing_logs(&self, namespace: &str) -> Result<(Vec<LogName>, usize), Error> {
-        match self.topics(namespace) {
-            Ok(topics) if !topics.iter().any(|topic| split_partition(topic).0 == CHANGE_EVENTS) => Ok((Vec::new(), 1)),
-            Ok(topics) => {
-                let logs = self.partitions(namespace)?;
-                Ok((logs.iter().filter(|log| topics.contains(&log.local())).cloned().collect(), logs.len()))
-            }
-            Err(error) if error.is_denial() => self.load(namespace).map(|logs| (logs.clone(), logs.len())),
-            Err(error) => Err(error),
-        }
+    fn topics_of_kind(&self, namespace: &str, kind: &str) -> Result<BTreeSet<String>, Error> {
+        let path = format!("persistent/{}{kind}?includeSystemTopic=true", namespace_path(namespace));
+        let names: Vec<String> = self.call(&Request::get(format!("list the topics of {namespace}"), path))?.json()?;
+        Ok(names.iter().filter_map(|name| Some(Topic::parse(name)?.local.to_owned())).collect())
     }
 
-    fn partitions(&self, namespace: &str) -> Result<Vec<LogName>, Error> {
+    /// Which topics of `__change_events` there are. Where the role may list topics, asking creates none.
+    pub(super) fn existing_logs(&self, namespace: &str) -> Result<ExistingLogs, Error> {
+        let topics = match self.topics_of_kind(namespace, "") {
+            Err(error) if error.is_denial() => {
+                let partitions = self.load(namespace)?;
+                return Ok(ExistingLogs { width: partitions.len(), partitions, strays: Vec::new() });
+            }
+            listed => listed?,
+        };
+        let as_log = |topic: &String| {
+            let (parent, partition) = split_partition(topic);
+            (parent == CHANGE_EVENTS).then(|| LogName { namespace: namespace.into(), partition })
+        };
+        let stored: BTreeSet<_> = topics.iter().filter_map(as_log).collect();
+        if stored.is_empty() && !self.topics_of_kind(namespace, "/partitioned")?.contains(CHANGE_EVENTS) {
+            return Ok(ExistingLogs { partitions: Vec::new(), width: 1, strays: Vec::new() });
+        }
+        let declared = self.partitions(namespace)?;
+        let (partitions, strays) = stored.into_iter().partition(|log| declared.binary_search(log).is_ok());
+        Ok(ExistingLogs { partitions, width: declared.len(), strays })
+    }
+
+    pub(super) fn partitions(&self, namespace: &str) -> Result<Vec<LogName>, Error> {
         #[derive(Deserialize)]
         struct Partitioned {
             partitions: u32,
@@ -154,55 +175,12 @@ impl Cluster {
         })
     }
 
-    pub(super) fn extent_once(&self, log: &LogName) -> Result<Extent, Error> {
-        let request = Request::get(format!("show the stats of {log}"), format!("{}/internalStats", log_path(log)));
-        let response = unless_status(404, self.call_once(&request))?.ok_or_else(|| not_there(log))?;
-        Stats::parse(&response.json()?)
-            .ok()
-            .and_then(Extent::of)
-            .ok_or_else(|| response.unexpected("stats without ledgers"))
-    }
-
     /// Creates a durable subscription at the start of the log, unless it is there.
     pub fn subscribe_at_start(&self, log: &LogName, subscription: &str) -> Result<(), Error> {
         let path = format!("{}/subscription/{}", log_path(log), segment(subscription));
         let start = json!({"ledgerId": -1, "entryId": -1, "partitionIndex": -1});
         let request = Request::change(format!("subscribe to {log}"), Method::PUT, path, Some(start));
         unless_status(409, self.call(&request)).map(drop)
-    }
-
-    pub fn apply(&self, namespace: &str, setting: &Setting) -> Result<(), Error> {
-        let (method, route, value) = match setting {
-            Setting::CompatibilityStrategy(name) => (Method::PUT, "schemaCompatibilityStrategy", json!(name)),
-            Setting::SchemaAutoUpdate(allowed) => (Method::POST, "isAllowAutoUpdateSchema", json!(allowed)),
-        };
-        let path = format!("namespaces/{}/{route}", namespace_path(namespace));
-        let request = Request::change(format!("set {route} on {namespace}"), method, path, Some(value));
-        // 409 is a clash with another change to the namespace.
-        let clashed = || Error::Unsettled(format!("{namespace} keeps being changed by someone else; try again"));
-        self.retry_policy.retry(|| unless_status(409, self.call_once(&request))?.map(drop).ok_or_else(clashed))
-    }
-
-    /// Compacts until the compacted ledger stands for everything up to `position`. One run can report success short of that.
-    pub fn compact_through(&self, log: &LogName, position: Position) -> Result<(), Error> {
-        let path = format!("{}/compaction", log_path(log));
-        let start = Request::change(format!("compact {log}"), Method::PUT, path.clone(), None);
-        let status = Request::get(format!("follow the compaction of {log}"), path);
-        // A compaction shows no progress while it runs, and a large log takes minutes.
-        self.retrying_for(self.retry_policy.budget * 5).retry_policy.retry(|| {
-            let status: Value = self.call_once(&status)?.json()?;
-            let running = status["status"] == "RUNNING";
-            if !running && self.extent_once(log)?.horizon >= position {
-                return Ok(());
-            }
-            if !running {
-                unless_status(409, self.call_once(&start))?;
-            }
-            let reason = self.credentials.scrub(status["lastError"].as_str().unwrap_or_default());
-            Err(Error::Unsettled(format!(
-                "the compaction of {log} did not reach {position} ({reason}); run this again"
-            )))
-        })
     }
 
     /// Makes the brokers drop the namespace and its policy cache. Its clients reconnect. Needs a super-user.

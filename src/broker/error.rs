@@ -56,6 +56,25 @@ pub enum Error {
     Interrupted,
 }
 
+/// BookKeeper's failure to open or read a ledger, as a broker passed it on.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StorageFault {
+    /// The ledger has no metadata. Otherwise its bookies did not deliver it, which may pass.
+    pub is_lost: bool,
+    pub ledger: Option<i64>,
+    /// The broker's own words, if it gave any.
+    pub reason: Option<String>,
+}
+
+impl std::fmt::Display for StorageFault {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let id = self.ledger.map_or(String::new(), |ledger| format!(" {ledger}"));
+        let state = if self.is_lost { "lost" } else { "unreadable" };
+        write!(f, "ledger{id} is {state}")?;
+        self.reason.iter().try_for_each(|reason| write!(f, ". The broker answered: {reason}"))
+    }
+}
+
 impl Error {
     pub(super) fn from_broker(action: &str, code: i32, reason: String) -> Self {
         match code {
@@ -91,6 +110,15 @@ impl Error {
             if *code == code::INCOMPATIBLE_SCHEMA || reason.contains("IncompatibleSchemaException"))
     }
 
+    /// Brokers give these failures no code of their own. The words are those of BookKeeper's `BKException.getMessage`,
+    /// to which `BookkeeperSchemaStorage.bkException` adds the ledger.
+    pub(super) fn storage_fault(&self) -> Option<StorageFault> {
+        let (Error::Status { status: 500, reason, .. } | Error::Broker { reason, .. }) = self else { return None };
+        let is_lost = reason.contains("No such ledger exists on Metadata Server");
+        let ledger = reason.split_once("ledger=").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+        (is_lost || ledger.is_some()).then(|| StorageFault { is_lost, ledger, reason: Some(reason.clone()) })
+    }
+
     pub(crate) fn is_denial(&self) -> bool {
         matches!(self, Error::Denied { .. })
     }
@@ -112,6 +140,19 @@ pub(super) fn summarize(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_lost_ledger_is_told_from_an_unreadable_one() {
+        let fault = |reason: &str| {
+            let fault = Error::from_broker("read", code::UNKNOWN, reason.into()).storage_fault()?;
+            Some((fault.is_lost, fault.ledger))
+        };
+        let lost = "No such ledger exists on Metadata Server";
+        assert_eq!(fault(lost), Some((true, None)));
+        assert_eq!(fault(&format!("{lost} -  ledger=7 - operation=Failed to open ledger")), Some((true, Some(7))));
+        assert_eq!(fault("Bookie handle is not available -  ledger=8 - operation=x"), Some((false, Some(8))));
+        assert_eq!(fault("Topic policies cache have not init."), None);
+    }
 
     #[test]
     fn a_complaint_is_cut_to_its_point() {

@@ -1,34 +1,28 @@
 //! What a cluster's metadata records about a `__change_events`, beside its entries.
 
-use serde::Deserialize;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use serde_json::Value;
 
-use super::address::namespace_path;
 use super::admin::log_path;
 use super::http::Request;
+use super::schemas::StoredSchemas;
 use super::{Cluster, Error};
-use crate::pulsar::names::{CHANGE_EVENTS, LogName, split_partition};
+use crate::pulsar::names::LogName;
 
 impl Cluster {
-    /// The text of each schema that is stored for the namespace's log, oldest first. One try.
+    /// The text of each recent schema of the namespace's log that can be read, oldest first. One try.
     pub fn stored_schemas(&self, namespace: &str) -> Result<Vec<String>, Error> {
-        #[derive(Deserialize)]
-        struct Versions {
-            #[serde(rename = "getSchemaResponses")]
-            schemas: Vec<Version>,
-        }
-        #[derive(Deserialize)]
-        struct Version {
-            data: String,
-        }
         // Asking for a schema loads the namespace, and a broker then creates the log.
-        if !self.topics(namespace)?.iter().any(|topic| split_partition(topic).0 == CHANGE_EVENTS) {
-            return Ok(Vec::new());
+        let existing = self.retrying_for(Duration::ZERO).existing_logs(namespace)?;
+        let Some(log) = existing.partitions.first() else { return Ok(Vec::new()) };
+        let mut schemas = StoredSchemas::default();
+        schemas.fetch_latest(&mut self.connect_to_owner(log)?, log)?;
+        if schemas.latest > Some(0) {
+            schemas.fetch_earlier(self, log, &self.examined_extent_once(log)?, BTreeSet::new())?;
         }
-        let path = format!("schemas/{}/{CHANGE_EVENTS}/schemas", namespace_path(namespace));
-        let versions: Versions =
-            self.call_once(&Request::get(format!("show the schemas of {namespace}"), path))?.json()?;
-        Ok(versions.schemas.into_iter().map(|version| version.data).collect())
+        Ok(schemas.texts.into_values().collect())
     }
 
     /// When the metadata store created the log's managed ledger, in milliseconds since 1970.

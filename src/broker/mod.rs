@@ -20,10 +20,15 @@ pub mod policy_routes;
 mod producer;
 mod reader;
 mod retry;
+mod schemas;
+mod settings;
+mod shortfall;
+mod subscription;
 #[cfg(test)]
 mod tests;
 mod tls;
 mod topology;
+mod upkeep;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,12 +36,15 @@ use std::time::Duration;
 use rayon::prelude::*;
 
 pub use access::Access;
-pub use admin::{Served, Setting};
-pub use error::Error;
+pub use admin::Served;
+pub use error::{Error, StorageFault};
 pub use producer::{Outgoing, Pace};
-pub use reader::{DeliveredLog, DeliveredPartition, Shortfall};
+pub use reader::{DeliveredLog, DeliveredPartition};
 pub use retry::RetryPolicy;
+pub use settings::Setting;
+pub use shortfall::{Cause, LedgerRole, Shortfall};
 pub use topology::if_told;
+pub use upkeep::CompactionStatus;
 
 use access::Credentials;
 use address::Address;

@@ -1,94 +1,97 @@
 //! Reading a namespace's `__change_events` as a broker does, and checking the result against the broker's own books.
+//!
+//! The protocol's "last message id" is no guide to where a read ends: depending on the release it is absent, an error,
+//! or an entry that compaction removed. So each ledger's entries are counted, and a read goes on after one that fails.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
-use super::commands::command::Body;
-use super::commands::{Close, EntryId, Flow, GetSchema, Subscribe};
-use super::connection::Connection;
-use super::error::code;
-use super::extent::Extent;
-use super::{Cluster, Error};
+use super::admin::log_path;
+use super::extent::{Extent, Stretch};
+use super::http::Request;
+use super::schemas::StoredSchemas;
+use super::subscription::Subscription;
+use super::{Cause, Cluster, Error, LedgerRole, Shortfall, StorageFault};
+use crate::policy::release::Release;
 use crate::pulsar::names::LogName;
 use crate::pulsar::{Position, entry};
 
-const CONSUMER: u64 = 1;
-const EXCLUSIVE: i32 = 0;
-const EARLIEST: i32 = 1;
-const PERMITS: u32 = 10_000;
-/// How long a broker that owes entries may stay silent before it is asked whether it is still there.
-const IDLE: Duration = Duration::from_secs(5);
+/// After this much silence, a release that hides entries is asked whether it thinks that it has sent them all.
+const HIDING_CHECK: Duration = Duration::from_secs(5);
+/// A bookie that is down can silence any number of ledgers, and each takes a whole timeout to try.
+const MOST_SILENT_LEDGERS: usize = 3;
 
 /// What a compacted read of one namespace delivered.
 #[derive(Debug, Default)]
 pub struct DeliveredLog {
-    /// By version: those that the entries name, and the latest.
+    /// By version: those that the entries name, and the most recent ones.
     pub schemas: BTreeMap<i64, String>,
+    /// The schema ledgers that the broker could not read.
+    pub schema_faults: Vec<StorageFault>,
     /// Those that exist. Empty if the namespace has no `__change_events`.
     pub partitions: Vec<DeliveredPartition>,
     /// How many partitions keys are spread over.
     pub width: usize,
+    /// Topics of the log that its partition metadata leaves out. Brokers ignore them, and they were not read.
+    pub strays: Vec<LogName>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct DeliveredPartition {
     pub name: LogName,
     /// The entries in order, each framed by [`entry::wrap_compacted`].
     pub entries: Vec<u8>,
     pub last: Option<Position>,
-    /// The last position that its compacted ledger stands for.
-    pub horizon: Position,
-    pub shortfall: Option<Shortfall>,
+    pub extent: Extent,
+    pub shortfalls: Vec<Shortfall>,
 }
 
-/// Entries that the broker holds but did not deliver.
-#[derive(Debug, Clone)]
-pub struct Shortfall {
-    pub description: String,
-    /// None of them is later than this.
-    pub through: Position,
-    /// The compacted ledger, if they are all in it.
-    pub ledger: Option<i64>,
-}
-
-/// The entries of one pass over a partition.
-#[derive(Default)]
-struct Delivered {
-    entries: Vec<u8>,
-    versions: BTreeSet<i64>,
-    compacted: i64,
-    tail: i64,
-    last: Option<Position>,
+impl DeliveredLog {
+    pub fn shortfalls(&self) -> impl Iterator<Item = &Shortfall> {
+        self.partitions.iter().flat_map(|partition| &partition.shortfalls)
+    }
 }
 
 impl Cluster {
     /// Leaves no cursor and registers no schema, and works while the broker's own policy cache is broken.
     pub fn read_log(&self, namespace: &str) -> Result<DeliveredLog, Error> {
-        let (existing, width) = self.existing_logs(namespace)?;
-        let mut log = DeliveredLog { width, ..DeliveredLog::default() };
-        for name in existing {
-            // A short read is believed only when it repeats: a slow bookie looks the same once.
-            let mut was_short = false;
+        let existing = self.existing_logs(namespace)?;
+        Ok(DeliveredLog {
+            width: existing.width,
+            strays: existing.strays,
+            ..self.read_partitions(&existing.partitions)?
+        })
+    }
+
+    /// Reads just these, whether or not brokers do.
+    pub fn read_partitions(&self, names: &[LogName]) -> Result<DeliveredLog, Error> {
+        let (mut partitions, mut schemas) = (Vec::new(), StoredSchemas::default());
+        for name in names {
+            // Damage is believed only when it repeats: a compaction or a slow bookie can look the same once.
+            let mut was_damaged = false;
             let partition = self.retry_policy.retry(|| {
-                let partition = self.read_partition(&name, &mut log.schemas)?;
-                match &partition.shortfall {
-                    Some(short) if !std::mem::replace(&mut was_short, true) => {
-                        Err(Error::Unsettled(short.description.clone()))
-                    }
+                let partition = self.read_partition(name, &mut schemas)?;
+                let shortfall = partition.shortfalls.first().map(Shortfall::to_string);
+                match shortfall.or(schemas.faults.first().map(|fault| format!("schema {fault}"))) {
+                    Some(damage) if !std::mem::replace(&mut was_damaged, true) => Err(Error::Unsettled(damage)),
                     _ => Ok(partition),
                 }
             })?;
-            log.partitions.push(partition);
+            partitions.push(partition);
         }
-        Ok(log)
+        let (width, strays) = (names.len(), Vec::new());
+        Ok(DeliveredLog { schemas: schemas.texts, schema_faults: schemas.faults, partitions, width, strays })
     }
 
-    fn read_partition(&self, name: &LogName, schemas: &mut BTreeMap<i64, String>) -> Result<DeliveredPartition, Error> {
-        let mut connection = self.connect_to_owner(name)?;
-        let subscription = subscribe(&mut connection, name)?;
-        let extent = self.extent_once(name)?;
-        if !extent.cursors.contains(&subscription) {
+    fn read_partition(&self, name: &LogName, schemas: &mut StoredSchemas) -> Result<DeliveredPartition, Error> {
+        let mut subscription = Subscription::compacted(self, name)?;
+        schemas.fetch_latest(&mut subscription.connection, name)?;
+        let mut extent = self.examined_extent_once(name)?;
+        // The one schema is sound. With more of them, only reading the compacted ledger shows which is lost.
+        if schemas.latest == Some(0) {
+            extent.blame_compacted_ledger();
+        }
+        if !extent.cursors.contains_key(&subscription.cursor) {
             return Err(Error::Unsettled(format!(
                 "the admin API does not see the reader opened on {name}; check that the admin URL and the broker URL \
                  lead to the same cluster"
@@ -99,106 +102,139 @@ impl Cluster {
             return Err(compacting());
         }
 
-        let delivered = receive(&mut connection, &extent, IDLE.min(self.retry_policy.timeout))?;
-        // Its answer also shows that silence was the broker's, and not the network's.
-        schemas.extend(fetch_schema(&mut connection, name, None)?);
-        for &version in &delivered.versions {
-            if !schemas.contains_key(&version) {
-                schemas.extend(fetch_schema(&mut connection, name, Some(version))?);
-            }
-        }
-        let shortfall = delivered.shortfall(name, &extent);
-        if shortfall.is_some() && !self.extent_once(name)?.same_start_as(&extent) {
+        let partition =
+            DeliveredPartition { name: name.clone(), entries: Vec::new(), last: None, extent, shortfalls: Vec::new() };
+        let mut pass = Pass { cluster: self, subscription: Some(subscription), partition, versions: BTreeSet::new() };
+        pass.read_all()?;
+        let Pass { subscription, partition, versions, .. } = pass;
+        subscription.map(Subscription::close).transpose()?;
+        schemas.fetch_earlier(self, name, &partition.extent, versions)?;
+        let is_short = !partition.shortfalls.is_empty();
+        if is_short && !self.examined_extent_once(name)?.same_start_as(&partition.extent) {
             return Err(compacting());
         }
-        connection.request("close a reader", |request| Body::CloseConsumer(Close { id: CONSUMER, request }))?;
-        Ok(DeliveredPartition {
-            name: name.clone(),
-            entries: delivered.entries,
-            last: delivered.last,
-            horizon: extent.horizon,
-            shortfall,
-        })
+        Ok(partition)
+    }
+
+    fn hides_entries(&self) -> bool {
+        Release::from_version(&self.version).is_some_and(Release::loses_policies)
+    }
+
+    /// Asks the admin API for the entry at which a reader fell silent, since a reader is never told of a failed read.
+    fn cause_of_silence(&self, name: &LogName, next: Position) -> Result<Cause, Error> {
+        let waited = self.retry_policy.timeout;
+        let path = format!("{}/ledger/{}/entry/{}", log_path(name), next.ledger, next.entry);
+        match self.call_once(&Request::get(format!("read {next} of {name}"), path)) {
+            Ok(_) => Ok(Cause::TimedOut(waited)),
+            Err(Error::Status { status: 500, reason, .. }) => Ok(Cause::Unreadable { waited, reason: Some(reason) }),
+            Err(Error::Interrupted) => Err(Error::Interrupted),
+            // 3.0.7 never answers for an entry that it cannot read.
+            Err(_) => Ok(Cause::Unreadable { waited, reason: None }),
+        }
     }
 }
 
-/// Opens a reader at the start, and gives the name of its cursor.
-fn subscribe(connection: &mut Connection<'_>, name: &LogName) -> Result<String, Error> {
-    let subscription = format!("ledgerlift-reader-{:016x}", RandomState::new().hash_one(std::process::id()));
-    connection.request(&format!("read {name}"), |request| {
-        Body::Subscribe(Subscribe {
-            topic: name.to_string(),
-            subscription: subscription.clone(),
-            kind: EXCLUSIVE,
-            consumer: CONSUMER,
-            request,
-            consumer_name: subscription.clone(),
-            durable: false,
-            start: EntryId { ledger: Position::START.ledger, entry: Position::START.entry },
-            read_compacted: true,
-            initial_position: EARLIEST,
-            may_create: false,
-        })
-    })?;
-    Ok(subscription)
+/// One read of a partition, from its start to its end.
+struct Pass<'c> {
+    cluster: &'c Cluster,
+    /// `None` after a ledger has failed, since a broker's cursor does not get past it.
+    subscription: Option<Subscription<'c>>,
+    partition: DeliveredPartition,
+    /// The schema versions that the entries name.
+    versions: BTreeSet<i64>,
 }
 
-/// Takes entries until all that `extent` promises are there, or no more come. The protocol's own "last message id" is
-/// no guide: depending on the release it is absent, an error, or an entry that compaction removed.
-fn receive(connection: &mut Connection<'_>, extent: &Extent, idle: Duration) -> Result<Delivered, Error> {
-    let (mut delivered, mut permits, tail) = (Delivered::default(), 0, extent.tail_entries());
-    while if tail > 0 { delivered.last < Some(extent.end) } else { delivered.compacted < extent.compacted_entries } {
-        while permits <= i64::from(PERMITS / 2) {
-            connection.send(Body::Flow(Flow { consumer: CONSUMER, permits: PERMITS }), &[]);
-            permits += i64::from(PERMITS);
+/// Why no more entries of a stretch are taken.
+#[derive(PartialEq, Eq)]
+enum Ending {
+    /// Its last entry came, or the broker has gone past it.
+    Passed,
+    Silence,
+}
+
+impl Pass<'_> {
+    fn read_all(&mut self) -> Result<(), Error> {
+        let mut start = self.partition.extent.horizon;
+        if let Some(compacted) = self.partition.extent.compacted_stretch() {
+            self.read(compacted)?;
+            // Data ledgers that were not trimmed yet hold some of what a failed compacted ledger stood for.
+            if self.subscription.is_none() {
+                start = self.partition.last.unwrap_or(Position::START).min(start);
+            }
         }
-        let Some((body, bytes)) = connection.receive(Instant::now() + idle)? else { break };
-        let Body::Delivery(delivery) = body else { continue };
-        let position = Position { ledger: delivery.id.ledger, entry: delivery.id.entry };
-        if position > extent.end.max(extent.horizon) {
-            break;
-        }
-        // An entry that does not parse is kept, for the fold to report with its position.
-        let metadata = entry::Entry::parse(&bytes).map(|entry| entry.metadata).unwrap_or_default();
-        permits -= metadata.batch_size.unwrap_or(1).min(crate::limits::BATCH_MESSAGES as u64) as i64;
-        if Some(position) > delivered.last {
-            *(if position <= extent.horizon { &mut delivered.compacted } else { &mut delivered.tail }) += 1;
-            delivered.last = Some(position);
-            delivered.versions.extend(metadata.schema_version);
-            entry::wrap_compacted(position, &bytes, &mut delivered.entries);
-        }
+        self.partition.extent.stretches_after(start).into_iter().try_for_each(|stretch| self.read(stretch))
     }
-    Ok(delivered)
-}
 
-impl Delivered {
-    fn shortfall(&self, name: &LogName, extent: &Extent) -> Option<Shortfall> {
-        let (got, held, part, through, ledger) = match extent.tail_entries() {
-            tail if self.tail < tail => (self.tail, tail, "uncompacted", extent.end, None),
-            _ => (self.compacted, extent.compacted_entries, "compacted", extent.horizon, extent.compacted_ledger),
+    fn read(&mut self, stretch: Stretch) -> Result<(), Error> {
+        let (cluster, name) = (self.cluster, self.partition.name.clone());
+        let silent = self.partition.shortfalls.iter().filter(|short| matches!(short.cause, Cause::Unreadable { .. }));
+        let unreadable = Cause::Unreadable { waited: cluster.retry_policy.timeout, reason: None };
+        let (delivered, cause) = if stretch.is_lost {
+            (0, Cause::Lost)
+        } else if silent.count() >= MOST_SILENT_LEDGERS {
+            (0, unreadable)
+        } else {
+            let (delivered, ending) = self.receive(stretch)?;
+            let is_compacted = stretch.role == LedgerRole::Compacted;
+            // Without a count, the one sign of a failed compacted ledger is that none of its entries came.
+            let expected = stretch.entries.unwrap_or(is_compacted.into());
+            let cause = match ending {
+                Ending::Passed if delivered >= expected => return Ok(()),
+                _ if is_compacted && delivered == 0 && self.partition.extent.blame_compacted_ledger() => Cause::Lost,
+                Ending::Passed if is_compacted && cluster.hides_entries() => Cause::Hidden,
+                Ending::Passed => Cause::Skipped,
+                Ending::Silence if is_compacted && stretch.entries.is_none() && delivered > 0 => return Ok(()),
+                Ending::Silence if is_compacted => unreadable,
+                Ending::Silence => {
+                    let last = self.partition.last.unwrap_or(Position::START).max(stretch.after);
+                    cluster.cause_of_silence(&name, Position { entry: last.entry.saturating_add(1), ..last })?
+                }
+            };
+            (delivered, cause)
         };
-        let description = format!("the broker delivered {got} of the {held} {part} entries of {name}");
-        (got < held).then_some(Shortfall { description, through, ledger })
+        if !matches!(cause, Cause::Skipped | Cause::Hidden) {
+            self.subscription.take().map(Subscription::close).transpose()?;
+        }
+        let Stretch { role, ledger, through, entries: held, .. } = stretch;
+        self.partition.shortfalls.push(Shortfall { log: name, role, ledger, through, delivered, held, cause });
+        Ok(())
     }
-}
 
-/// That version of the topic's schema, or the latest.
-fn fetch_schema(
-    connection: &mut Connection<'_>,
-    name: &LogName,
-    version: Option<i64>,
-) -> Result<Option<(i64, String)>, Error> {
-    let action = format!("read the schema of {name}");
-    let encoded = version.map(|version| version.to_be_bytes().to_vec());
-    let ask = |request| Body::GetSchema(GetSchema { request, topic: name.to_string(), version: encoded });
-    let Body::SchemaReply(reply) = connection.request(&action, ask)? else {
-        return Err(connection.unexpected("the wrong reply to a request for a schema"));
-    };
-    match reply.code {
-        None => {}
-        Some(code::NOT_FOUND) => return Ok(None),
-        Some(code) => return Err(connection.refusal(&action, code, reply.text())),
+    /// Takes the stretch's entries, and says how many came.
+    fn receive(&mut self, stretch: Stretch) -> Result<(i64, Ending), Error> {
+        let (cluster, partition) = (self.cluster, &mut self.partition);
+        let subscription = match &mut self.subscription {
+            Some(open) => open,
+            closed => closed.insert(Subscription::after(cluster, &partition.name, stretch.after)?),
+        };
+        let timeout = cluster.retry_policy.timeout;
+        let wait = if cluster.hides_entries() { HIDING_CHECK.min(timeout) } else { timeout };
+        let (mut count, mut heard) = (0, Instant::now());
+        while Some(count) != stretch.entries && partition.last < Some(stretch.through) {
+            let Some(delivery) = subscription.next(wait)? else {
+                if cluster.hides_entries() {
+                    let next = cluster.extent_once(&partition.name)?.cursors.remove(&subscription.cursor).flatten();
+                    if next > Some(partition.extent.end) {
+                        break;
+                    }
+                }
+                if heard.elapsed() >= timeout {
+                    return Ok((count, Ending::Silence));
+                }
+                continue;
+            };
+            if delivery.position > stretch.through {
+                subscription.pending = Some(delivery);
+                break;
+            }
+            heard = Instant::now();
+            if delivery.position > stretch.after && Some(delivery.position) > partition.last {
+                count += 1;
+                partition.last = Some(delivery.position);
+                self.versions.extend(delivery.schema_version);
+                entry::wrap_compacted(delivery.position, &delivery.bytes, &mut partition.entries);
+            }
+        }
+        Ok((count, Ending::Passed))
     }
-    let version = version.or(reply.version().try_into().ok().map(i64::from_be_bytes));
-    Ok(version.zip(reply.schema.map(|schema| String::from_utf8_lossy(&schema.text).into_owned())))
 }

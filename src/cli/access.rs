@@ -7,7 +7,7 @@ use ledgerlift::Access;
 use ledgerlift::ops::Problem;
 
 use super::Console;
-use super::text::{BAD, DOUBTFUL, count};
+use super::text::{BAD, DOUBTFUL, Text, count};
 
 const TOKEN_VARIABLE: &str = "LEDGERLIFT_TOKEN";
 
@@ -65,11 +65,7 @@ pub struct Risks {
 
 pub fn report_preflight(console: &Console, warnings: &[String], problems: &[Problem]) {
     console.to_stderr(|text| {
-        warnings.iter().for_each(|warning| text.labelled(DOUBTFUL.bold(), "warning: ", warning));
-        for Problem { problem, remedy, .. } in problems {
-            text.labelled(BAD.bold(), "problem: ", problem);
-            text.line(format_args!("  remedy: {remedy}"));
-        }
+        list_objections(text, warnings, problems);
         if !problems.is_empty() {
             text.labelled(
                 BAD.bold(),
@@ -78,4 +74,12 @@ pub fn report_preflight(console: &Console, warnings: &[String], problems: &[Prob
             );
         }
     });
+}
+
+pub fn list_objections(text: &mut Text, warnings: &[String], problems: &[Problem]) {
+    warnings.iter().for_each(|warning| text.labelled(DOUBTFUL.bold(), "warning: ", warning));
+    for Problem { problem, remedy, .. } in problems {
+        text.labelled(BAD.bold(), "problem: ", problem);
+        text.line(format_args!("  remedy: {remedy}"));
+    }
 }

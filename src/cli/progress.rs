@@ -1,19 +1,51 @@
-//! A progress bar on standard error, if that is a terminal.
+//! Progress on standard error: a bar on a terminal, and elsewhere a line now and then while a stage lasts.
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use std::io::{IsTerminal as _, Write as _};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle, WeakProgressBar};
 use ledgerlift::{Progress, Unit};
+
+/// Each pause between two lines is twice the one before, from the first to the longest.
+const FIRST_PAUSE: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const TICK: Duration = Duration::from_millis(500);
 
 pub struct Bar(ProgressBar);
 
 impl Bar {
     pub fn new(is_wanted: bool) -> Self {
         let target = if is_wanted { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
-        Bar(ProgressBar::with_draw_target(None, target))
+        let bar = ProgressBar::with_draw_target(None, target);
+        if is_wanted && !std::io::stderr().is_terminal() {
+            let watched = bar.downgrade();
+            // Without this thread the job runs as well, in silence.
+            let _ = std::thread::Builder::new().spawn(move || print_lines(&watched));
+        }
+        Bar(bar)
     }
 
     /// Hides the bar until the next stage begins.
     pub fn clear(&self) {
         self.0.finish_and_clear();
+    }
+}
+
+/// Runs for as long as the bar exists. Silence is counted across stages, so that many short ones get a line too.
+fn print_lines(watched: &WeakProgressBar) {
+    let (mut silence, mut pause) = (Duration::ZERO, FIRST_PAUSE);
+    while let Some(bar) = watched.upgrade() {
+        silence += TICK;
+        if silence >= pause && !bar.is_finished() {
+            let stage = Some(bar.message()).filter(|stage| !stage.is_empty()).unwrap_or_else(|| "starting".into());
+            let percent = (u128::from(bar.position()) * 100).checked_div(bar.length().unwrap_or(0).into());
+            let done = percent.map_or(String::new(), |percent| format!(", {}% done", percent.min(100)));
+            // A failure to write to standard error has nowhere to be reported.
+            let _ = writeln!(std::io::stderr(), "still {stage}: {} s{done}", bar.elapsed().as_secs());
+            (silence, pause) = (Duration::ZERO, (pause * 2).min(LONGEST_PAUSE));
+        }
+        drop(bar);
+        std::thread::sleep(TICK);
     }
 }
 

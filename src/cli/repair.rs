@@ -3,8 +3,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use ledgerlift::ops::repair::{self, Namespace, Options, Outcome};
-use ledgerlift::{Error, Inputs};
+use ledgerlift::ops::Confidence;
+use ledgerlift::ops::repair::{self, AilmentKind, Namespace, Options, Outcome};
+use ledgerlift::{Error, Inputs, Verdict};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::access::{self, Reaching, Risks};
@@ -12,13 +13,14 @@ use super::text::{BAD, DOUBTFUL, GOOD, Text, count};
 use super::{Console, Exit};
 
 const AFTER_HELP: &str = "\
-Without --execute it diagnoses each namespace. With it, it saves the state, then rewrites and unloads the broken
-namespaces one at a time; their clients reconnect. If it stops for any reason, run the same command again.
+Without --execute it diagnoses each namespace, and says what would cure it. With it, it saves the state, then cures the
+broken namespaces one at a time; their clients reconnect. If it is killed, run the same command again, in the same folder.
 
-Example:
-  ledgerlift repair bookie0 bookie1 bookie2 zookeeper --url http://broker:8080 --execute";
+Examples:
+  ledgerlift repair --url http://broker:8080
+  ledgerlift repair bookie0 bookie1 bookie2 zookeeper --url http://broker:8080 --rebuild --execute";
 
-/// Mend a cluster that was upgraded in place, or does not serve its policies
+/// Find out why a cluster does not serve its policies, and mend it
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Args {
@@ -31,6 +33,9 @@ pub struct Args {
     /// Change the cluster
     #[arg(long)]
     execute: bool,
+    /// Allow a cure that deletes a log or a partition, and writes it anew
+    #[arg(long)]
+    rebuild: bool,
     /// Only this namespace; repeatable
     #[arg(long = "namespace", value_name = "T/N")]
     namespaces: Vec<String>,
@@ -46,6 +51,9 @@ pub struct Args {
     /// Accept inputs that are not proven whole and current
     #[arg(long)]
     allow_unproven: bool,
+    /// Go on without the policies that neither the brokers nor the inputs have
+    #[arg(long)]
+    salvage: bool,
     /// Drop values that the brokers' release cannot hold
     #[arg(long)]
     allow_loss: bool,
@@ -63,7 +71,9 @@ impl Args {
         options.inputs.recover_lost = self.recover_lost;
         options.inputs.access = self.reaching.access();
         options.inputs.access.interrupt = self.execute.then(catch_signals);
+        options.inputs.salvage = self.salvage;
         options.execute = self.execute;
+        options.rebuild = self.rebuild;
         options.state_file = self.state_file;
         options.rate = self.rate;
         options.allow_unproven = self.allow_unproven;
@@ -71,10 +81,14 @@ impl Args {
         options.allow_invalid = self.risks.allow_invalid;
         options.allow_unchecked_peers = self.risks.allow_unchecked_peers;
         let outcome = repair::run(&options, &console.progress)?;
-        access::report_preflight(console, &outcome.warnings, &outcome.problems);
         console.result(&outcome, |text| render(text, &outcome))?;
-        let uncured = outcome.namespaces.iter().any(|namespace| !namespace.remaining.is_empty());
-        Ok(if outcome.problems.is_empty() { Exit::findings_if(uncured) } else { Exit::Failed })
+        if !outcome.executed {
+            access::report_preflight(console, &outcome.warnings, &outcome.problems);
+            return Ok(if outcome.problems.is_empty() { Exit::Clean } else { Exit::Failed });
+        }
+        console.to_stderr(|text| access::list_objections(text, &outcome.warnings, &outcome.problems));
+        let is_whole = |found: &Namespace| found.repaired && found.verdict != Verdict::Incomplete;
+        Ok(Exit::findings_if(outcome.namespaces.iter().any(|found| found.broken && !is_whole(found))))
     }
 }
 
@@ -90,33 +104,61 @@ fn catch_signals() -> Arc<AtomicBool> {
 }
 
 fn render(text: &mut Text, outcome: &Outcome) {
-    for Namespace { namespace, topics, broken, ailments, repaired, remaining, .. } in &outcome.namespaces {
-        let (style, label) = match (broken, repaired) {
-            (false, _) => (GOOD, "healthy   "),
-            (true, true) => (GOOD, "repaired  "),
-            (true, false) => (BAD, "broken    "),
-        };
-        text.labelled(style, label, format_args!("{namespace}, {}", count(topics, "topic")));
-        ailments.iter().for_each(|ailment| text.line(format_args!("          {}", ailment.detail)));
-        remaining.iter().for_each(|ailment| text.labelled(DOUBTFUL, "  still:  ", &ailment.detail));
-    }
+    outcome.namespaces.iter().for_each(|found| render_namespace(text, found));
     let number = |is: fn(&&Namespace) -> bool| outcome.namespaces.iter().filter(is).count();
-    let (broken, repaired) = (number(|namespace| namespace.broken), number(|namespace| namespace.repaired));
+    let (broken, repaired) = (number(|found| found.broken), number(|found| found.repaired));
+    let curable = number(|found| found.broken && !found.refused);
     match &outcome.state_file {
-        _ if !outcome.problems.is_empty() => {}
         Some(file) => {
             text.line(format_args!(
                 "Repaired {repaired} of {}. Their policies are saved in {file}.",
                 count(broken, "broken namespace")
             ));
-            if repaired < broken {
-                text.line("Restart the brokers that own the others, and run this again. Their logs may say more.");
+            if let Some(file) = &outcome.foreign_file {
+                text.line(format_args!("The foreign messages are saved in {file}."));
+            }
+            let mut remaining = outcome.namespaces.iter().flat_map(|found| &found.remaining);
+            if remaining.any(|ailment| ailment.id == AilmentKind::NotServed) {
+                text.line(
+                    "Restart the brokers that do not serve their log, and run this again. Their logs may say more.",
+                );
             }
         }
-        None if broken == 0 => text.line("Nothing needs repair."),
-        None => text.line(format_args!(
+        None if curable > 0 => text.line(format_args!(
             "Nothing was changed. Add --execute to save the state and repair {}; the clients there will reconnect.",
-            count(broken, "namespace")
+            count(curable, "namespace")
         )),
+        None if outcome.problems.is_empty() => text.line("Nothing needs repair."),
+        None => {}
     }
+}
+
+fn render_namespace(text: &mut Text, found: &Namespace) {
+    const INDENT: &str = "          ";
+    let (style, label) = match (found.broken, found.repaired) {
+        (false, _) if found.doubts.is_empty() => (GOOD, "healthy   "),
+        (false, _) => (DOUBTFUL, "unproven  "),
+        (true, true) => (GOOD, "repaired  "),
+        (true, false) => (BAD, "broken    "),
+    };
+    text.labelled(style, label, format_args!("{}, {}", found.namespace, count(found.topics, "topic")));
+    for same_stakes in found.ailments.chunk_by(|a, b| a.at_stake == b.at_stake) {
+        same_stakes.iter().for_each(|ailment| text.line(format_args!("{INDENT}{}", ailment.detail)));
+        if let Some(ailment) = same_stakes.first().filter(|_| !found.repaired) {
+            text.line(format_args!("{INDENT}at stake: {}", ailment.at_stake));
+        }
+    }
+    found.doubts.iter().for_each(|doubt| text.line(format_args!("{INDENT}{doubt}")));
+    if !found.recovered.is_empty() {
+        let certain = found.recovered.iter().filter(|set| set.confidence == Confidence::Certain).count();
+        text.line(format_args!(
+            "{INDENT}from dead ledgers: {}, of which {certain} certainly and {} possibly still applied",
+            count(found.recovered.len(), "policy set"),
+            found.recovered.len() - certain
+        ));
+    }
+    if !found.cure.is_empty() {
+        text.line(format_args!("{INDENT}cure: {}", found.cure.join(", ")));
+    }
+    found.remaining.iter().for_each(|ailment| text.labelled(DOUBTFUL, "  still:  ", &ailment.detail));
 }

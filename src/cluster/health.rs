@@ -1,51 +1,17 @@
 //! What in a namespace's log keeps its brokers from using it.
 
-use serde::Serialize;
 use serde_json::Value;
 
-use super::TargetCluster;
+pub use super::ailment::{Ailment, AilmentKind};
 use super::log::{ClusterLog, ClusterState};
+use super::{TargetCluster, examples};
+use crate::broker::{Cause, LedgerRole, Shortfall, StorageFault};
 use crate::changelog::Assessment;
 use crate::policy::broker_reading::{self, BrokerDecoder, SchemaSettings};
 use crate::policy::event::Event;
 use crate::policy::hazards::FATAL_NULLS;
 use crate::policy::schema::Schema;
 use crate::source::Dataset;
-
-/// One thing that is wrong with a namespace.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Ailment {
-    /// Its kind.
-    pub id: AilmentKind,
-    /// What was seen.
-    pub detail: String,
-}
-
-/// The ways in which a namespace can be broken.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum AilmentKind {
-    /// The brokers' own schema is refused by the one that is stored.
-    SchemaRefused,
-    /// The log has events that the brokers cannot decode.
-    Undecodable,
-    /// Policies have a null that makes the brokers throw.
-    FatalNulls,
-    /// The brokers deliver only part of the log.
-    ShortRead,
-    /// The inputs have policies that the log has lost.
-    Lost,
-    /// The log is sound, but the brokers serve something else, or nothing.
-    NotServed,
-}
-
-impl Ailment {
-    pub(crate) fn new(id: AilmentKind, detail: impl Into<String>) -> Self {
-        Ailment { id, detail: detail.into() }
-    }
-}
 
 /// What the log itself shows. `settings` are the namespace's own policies, null if the role may not see them.
 pub fn of_log(brokers: &TargetCluster, present: &ClusterState<'_>, settings: &Value) -> Vec<Ailment> {
@@ -79,9 +45,54 @@ pub fn of_log(brokers: &TargetCluster, present: &ClusterState<'_>, settings: &Va
         ));
     }
 
-    let shortfalls = cluster_log.delivered.partitions.iter().filter_map(|partition| partition.shortfall.as_ref());
-    ailments.extend(shortfalls.map(|short| Ailment::new(AilmentKind::ShortRead, &short.description)));
+    ailments.extend(deleted_schemas(cluster_log));
+    ailments.extend(foreign_messages(cluster_log));
+    for partition in cluster_log.delivered.partitions.iter().filter(|partition| partition.extent.is_terminated) {
+        let detail = format!("{} is terminated", partition.name);
+        ailments.push(Ailment::new(AilmentKind::Terminated, detail).in_log(&partition.name));
+    }
+    ailments.extend(cluster_log.delivered.schema_faults.iter().map(of_schema_fault));
+    ailments.extend(cluster_log.delivered.shortfalls().map(of_shortfall));
     ailments
+}
+
+fn of_shortfall(short: &Shortfall) -> Ailment {
+    let ailment = match short.cause {
+        Cause::Lost => Ailment::new(AilmentKind::LostLedger, short.to_string()),
+        Cause::Unreadable { .. } => Ailment::new(AilmentKind::UnreadableLedger, short.to_string()),
+        Cause::Skipped | Cause::Hidden => Ailment::new(AilmentKind::ShortRead, short.to_string()),
+        Cause::TimedOut(_) => Ailment::unknown(short),
+    };
+    ailment.in_ledger(short.role, Some(short.ledger)).in_log(&short.log)
+}
+
+fn of_schema_fault(fault: &StorageFault) -> Ailment {
+    let kind = if fault.is_lost { AilmentKind::LostLedger } else { AilmentKind::UnreadableLedger };
+    Ailment::new(kind, format!("schema {fault}")).in_ledger(LedgerRole::Schema, fault.ledger)
+}
+
+fn deleted_schemas(cluster_log: &ClusterLog) -> Option<Ailment> {
+    let sifted = &cluster_log.sifted;
+    // A version whose ledger failed is absent too, and is named as that ledger.
+    let absent = examples(&sifted.absent_versions).filter(|_| cluster_log.delivered.schema_faults.is_empty());
+    let absent = absent.map(|versions| format!("events name schema versions that are not stored: {versions}"));
+    let misread = (sifted.misread > 0).then(|| {
+        format!("events that another release wrote than the one whose schema a broker would use: {}", sifted.misread)
+    });
+    let seen: Vec<_> = absent.into_iter().chain(misread).collect();
+    (!seen.is_empty()).then(|| Ailment::new(AilmentKind::SchemasDeleted, seen.join("; ")))
+}
+
+/// One ailment for each partition that has any.
+fn foreign_messages(cluster_log: &ClusterLog) -> impl Iterator<Item = Ailment> {
+    cluster_log.sifted.foreign.chunk_by(|a, b| a.log == b.log).filter_map(|messages| {
+        let first = messages.first()?;
+        let places = examples(messages.iter().map(|message| {
+            format!("{} ({} a key)", message.position, if message.key.is_some() { "with" } else { "without" })
+        }))?;
+        let detail = format!("{} has messages that are no policy events, at {places}", first.log);
+        Some(Ailment::new(AilmentKind::ForeignMessage, detail).in_log(&first.log))
+    })
 }
 
 /// The latest stored schema, if it keeps the brokers' own reader or writer out.

@@ -1,8 +1,12 @@
 //! One namespace's log, as a broker delivered it just now.
 
+use std::sync::Arc;
+
+use super::sift::{Findings, Sieve};
 use crate::broker::{self, Cluster};
 use crate::changelog::Assessment;
 use crate::pipeline::{Folded, Validation};
+use crate::policy::release::Release;
 use crate::policy::schema::Schema;
 use crate::pulsar::names::routing_hash;
 use crate::source::{Dataset, Inputs, Namespace, live};
@@ -12,7 +16,9 @@ pub struct ClusterLog {
     pub name: String,
     /// Without its entries, which are in `dataset`.
     pub delivered: broker::DeliveredLog,
+    /// Without the foreign messages, which are in `sifted`.
     pub dataset: Dataset,
+    pub sifted: Findings,
     /// A selection of all topics, for the fold to borrow.
     everything: Inputs,
 }
@@ -26,10 +32,20 @@ pub struct ClusterState<'a> {
 
 impl ClusterLog {
     pub fn read(cluster: &Cluster, namespace: &str) -> Result<Self, broker::Error> {
-        let mut log = cluster.read_log(namespace)?;
+        let own = Release::from_version(cluster.version()).and_then(Release::row).map(Schema::built_in);
+        Ok(ClusterLog::of(namespace, cluster.read_log(namespace)?, own))
+    }
+
+    /// `own` is the schema that the cluster's brokers write.
+    pub fn of(namespace: &str, mut delivered: broker::DeliveredLog, own: Option<Arc<Schema>>) -> Self {
+        let mut sieve = Sieve::new(namespace, &delivered.schemas, own);
+        delivered.partitions.iter_mut().for_each(|partition| sieve.sift(partition));
+        let mut live_read = live::take_live_read(namespace, &mut delivered);
+        live_read.schemas.append(&mut sieve.added);
         let mut dataset = Dataset::default();
-        dataset.namespaces.push(Namespace::from_live_read(live::take_live_read(namespace, &mut log), cluster.url()));
-        Ok(ClusterLog { name: namespace.to_owned(), delivered: log, dataset, everything: Inputs::default() })
+        dataset.namespaces.push(Namespace::from_live_read(live_read, "the live cluster".to_owned()));
+        let (name, everything) = (namespace.to_owned(), Inputs::default());
+        ClusterLog { name, delivered, dataset, sifted: sieve.findings, everything }
     }
 
     pub fn fold(&self) -> ClusterState<'_> {

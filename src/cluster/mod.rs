@@ -2,6 +2,7 @@
 //!
 //! `replay/`, `repair/` and `verification` hold the steps of those jobs, and the other files what they have in common.
 
+mod ailment;
 pub mod desired;
 pub mod guards;
 pub mod health;
@@ -13,6 +14,7 @@ pub mod repair;
 pub mod replay;
 pub mod served;
 pub mod sets;
+pub mod sift;
 mod target;
 pub mod updates;
 pub mod verification;

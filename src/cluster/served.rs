@@ -152,6 +152,10 @@ fn askable<'a>(
     events.retain(|event| {
         let name = event.topic_name();
         let Some(topic) = Topic::parse(&name) else { return false };
+        // 4.2.4 takes policies for the log itself, and never serves them.
+        if topic.local == CHANGE_EVENTS {
+            return false;
+        }
         if topic.domain == "persistent" && existing.as_ref().is_some_and(|existing| !existing.contains(topic.local)) {
             not_created.insert(event.topic);
             return false;

@@ -1,16 +1,23 @@
-//! Mends a cluster that was upgraded in place, or whose brokers do not serve their own log.
+//! Mends a cluster that was upgraded in place, or whose logs are damaged or not served.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+pub use crate::broker::LedgerRole;
+use crate::changelog::Verdict;
 use crate::cluster::guards::Accepted;
 pub use crate::cluster::health::{Ailment, AilmentKind};
-use crate::cluster::repair::diagnosis::{self, Allowances, Diagnosis};
-use crate::cluster::repair::{cure, settings::SettingsBackup};
+use crate::cluster::repair::cure::Cure;
+use crate::cluster::repair::diagnosis::{self, Diagnosis, Examiner, History};
+use crate::cluster::repair::journal::Journal;
+use crate::cluster::repair::refusals::Allowances;
+use crate::cluster::repair::saved::Saved;
+use crate::cluster::repair::settings::SettingsBackup;
 use crate::cluster::{Problem, TargetCluster, examples};
-use crate::pipeline::{self, Error, Folded, Validation};
+use crate::pipeline::{self, Error, Folded, Recovered, Validation};
 use crate::progress::{Progress, Unit};
 use crate::source::{Dataset, Inputs, Needs, live};
 
@@ -21,7 +28,7 @@ pub struct Options {
     /// The cluster's admin URL.
     pub url: String,
     /// How to log in, which namespaces to look at, and the cluster's own files. Those supply the policies that the
-    /// brokers no longer deliver, and may be left out.
+    /// brokers no longer deliver, and may be left out. With `salvage`, a cure goes on without policies that no source has.
     pub inputs: Inputs,
     /// Without this, nothing is changed.
     pub execute: bool,
@@ -37,6 +44,8 @@ pub struct Options {
     pub allow_invalid: bool,
     /// Publish global policies although a cluster that they reach cannot be asked what they would do there.
     pub allow_unchecked_peers: bool,
+    /// Delete a log or a partition that is beyond mending, and write it anew.
+    pub rebuild: bool,
 }
 
 impl Options {
@@ -52,14 +61,16 @@ impl Options {
 pub struct Outcome {
     /// The release that the cluster runs.
     pub release: String,
-    /// Whether the cure was applied.
+    /// Whether the cure was applied, to the namespaces that have no problem.
     pub executed: bool,
-    /// Why it would not be safe to. With any, no policy was changed.
+    /// Why it would not be safe to. A problem of one namespace keeps only that one from being cured.
     pub problems: Vec<Problem>,
     /// Worth knowing, but no reason to stop.
     pub warnings: Vec<String>,
     /// The replay file of the broken namespaces' policies, if any were saved.
     pub state_file: Option<String>,
+    /// The file of the foreign messages that were found in their logs, if there were any.
+    pub foreign_file: Option<String>,
     /// By name.
     pub namespaces: Vec<Namespace>,
 }
@@ -80,6 +91,18 @@ pub struct Namespace {
     pub repaired: bool,
     /// What is still wrong after the cure.
     pub remaining: Vec<Ailment>,
+    /// The steps of its cure, in words.
+    pub cure: Vec<String>,
+    /// Whether that cure deletes its log or a partition.
+    pub needs_rebuild: bool,
+    /// Whether one of the outcome's problems kept it from being cured.
+    pub refused: bool,
+    /// How far the policies of a broken namespace are known. For any other, whether it was shown to be healthy.
+    pub verdict: Verdict,
+    /// What could not be shown.
+    pub doubts: Vec<String>,
+    /// The policy sets that come back from dead ledgers.
+    pub recovered: Vec<Recovered>,
 }
 
 /// Diagnoses each namespace, and with `execute` saves the state and then cures the broken ones, one at a time. After
@@ -103,77 +126,108 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let settings_backup = SettingsBackup::beside(state_file);
     outcome.warnings.extend(settings_backup.recover(&brokers, options.execute)?);
 
-    let diagnoses = diagnose(&brokers, &names, options, &mut outcome, progress)?;
-    if !options.execute || !outcome.problems.is_empty() {
-        return Ok(outcome);
-    }
-    outcome.executed = true;
-    let broken: Vec<_> = diagnoses.iter().filter(|diagnosis| !diagnosis.ailments.is_empty()).collect();
-    if broken.is_empty() {
-        return Ok(outcome);
-    }
+    let mut journal = Journal::beside(state_file, &brokers)?;
 
-    let saved = unused_name(state_file);
-    let states: Vec<_> = broken
-        .iter()
-        .map(|diagnosis| (diagnosis.name.as_str(), diagnosis.verdict, diagnosis.updates.iter().collect()))
-        .collect();
-    brokers.save(&saved, &states)?;
-    outcome.state_file = Some(saved.display().to_string());
-    for (diagnosis, found) in diagnoses.iter().zip(&mut outcome.namespaces).filter(|(_, found)| found.broken) {
-        progress.begin(&format!("repairing {}", diagnosis.name), diagnosis.updates.len() as u64, Unit::Items);
-        let cured = cure::run(&brokers, diagnosis, &settings_backup, &brokers.throttle(options.rate, progress));
-        found.remaining = cured.map_err(|source| Error::Unfinished { source: source.into(), saved: saved.clone() })?;
-        found.repaired = found.remaining.is_empty();
+    let dataset = load_inputs(options, &names, &mut outcome, progress)?;
+    let inputs = Folded::new(&dataset, &options.inputs, Validation::Live, progress);
+    let allowed = Allowances {
+        unproven: options.allow_unproven,
+        loss: options.allow_loss,
+        salvage: options.inputs.salvage,
+        rebuild: options.rebuild,
+        risks: Accepted { invalid: options.allow_invalid, unchecked_peers: options.allow_unchecked_peers },
+    };
+    let examiner = Examiner { brokers: &brokers, inputs: &inputs, allowed };
+    let diagnoses = diagnose(&examiner, &names, &journal, progress)?;
+    outcome.problems.extend(diagnoses.iter().flat_map(|diagnosis| diagnosis.problems.clone()));
+    outcome.warnings.extend(diagnoses.iter().flat_map(|diagnosis| diagnosis.warnings.clone()));
+    outcome.namespaces = diagnoses.iter().map(Namespace::of).collect();
+
+    let is_curable = |diagnosis: &&Diagnosis| !diagnosis.ailments.is_empty() && diagnosis.problems.is_empty();
+    let curable: Vec<_> = diagnoses.iter().filter(is_curable).collect();
+    outcome.executed = options.execute && (outcome.problems.is_empty() || !curable.is_empty());
+    if outcome.executed && !curable.is_empty() {
+        let saved = Saved::write(&brokers, state_file, &curable)?;
+        outcome.state_file = Some(saved.path.display().to_string());
+        outcome.foreign_file = saved.foreign_file.as_ref().map(|path| path.display().to_string());
+        let (settings_backup, warnings) = (&settings_backup, &mut outcome.warnings);
+        let mut cure = Cure { examiner: &examiner, settings_backup, journal: &mut journal, state_file, warnings };
+        for found in outcome.namespaces.iter_mut().filter(|found| found.broken && !found.refused) {
+            progress.begin(&format!("repairing {}", found.namespace), found.topics, Unit::Items);
+            match cure.run(&found.namespace, &saved, &brokers.throttle(options.rate, progress)) {
+                Ok(last) => {
+                    found.remaining = last.ailments;
+                    outcome.problems.extend(last.problems);
+                }
+                Err(source) if examiner.is_fatal(&source) => {
+                    return Err(Error::Unfinished { source: source.into(), saved: saved.path });
+                }
+                Err(error) => {
+                    found.remaining = vec![Ailment::new(AilmentKind::Unknown, format!("the cure failed: {error}"))]
+                }
+            }
+            found.repaired = found.remaining.is_empty();
+        }
     }
+    outcome.warnings.extend(journal.warnings());
     Ok(outcome)
 }
 
-fn diagnose(
-    brokers: &TargetCluster,
-    names: &[String],
+fn load_inputs(
     options: &Options,
+    names: &[String],
     outcome: &mut Outcome,
     progress: &dyn Progress,
-) -> Result<Vec<Diagnosis>, Error> {
+) -> Result<Dataset, Error> {
+    if options.inputs.paths.is_empty() {
+        return Ok(Dataset::default());
+    }
     let needs = Needs { nothing_is_fine: !options.inputs.namespaces.is_empty(), ..Needs::default() };
-    let files = if options.inputs.paths.is_empty() {
-        Dataset::default()
-    } else {
-        pipeline::load(&options.inputs, needs, progress)?
-    };
-    let strangers = files.namespaces.iter().map(|namespace| &namespace.name).filter(|name| !names.contains(name));
+    // A lost ledger counts as dead, and dead ledgers show that a log was deleted. The user's own flag decides, in the
+    // fold, whether their policies are used.
+    let dataset = pipeline::load(&Inputs { recover_lost: true, ..options.inputs.clone() }, needs, progress)?;
+    let strangers = dataset.namespaces.iter().map(|namespace| &namespace.name).filter(|name| !names.contains(name));
     outcome
         .warnings
         .extend(examples(strangers).map(|names| format!("the cluster does not have {names}, which the inputs do")));
+    Ok(dataset)
+}
 
-    let files = Folded::new(&files, &options.inputs, Validation::Live, progress);
+fn diagnose(
+    examiner: &Examiner<'_>,
+    names: &[String],
+    journal: &Journal,
+    progress: &dyn Progress,
+) -> Result<Vec<Diagnosis>, Error> {
+    let mut unfinished = BTreeMap::new();
+    for (name, path) in journal.state_files().filter(|(name, _)| names.contains(name)) {
+        unfinished.insert(name, Saved::read(examiner.brokers, &path)?);
+    }
     progress.begin("examining namespaces", names.len() as u64, Unit::Items);
-    let risks = Accepted { invalid: options.allow_invalid, unchecked_peers: options.allow_unchecked_peers };
-    let allowances = Allowances { unproven: options.allow_unproven, loss: options.allow_loss, risks };
-    let diagnoses = brokers.cluster.for_each(names, |name| {
-        let diagnosis = diagnosis::diagnose(brokers, name, &files, allowances);
+    examiner.brokers.cluster.for_each(names, |name| {
+        let history = History { saved: unfinished.get(name), unfinished: journal.get(name), ..History::default() };
+        let diagnosis = examiner.diagnose(name, history);
         progress.advance(1);
         diagnosis
-    })?;
-    for diagnosis in &diagnoses {
-        outcome.problems.extend(diagnosis.problems.iter().cloned());
-        outcome.warnings.extend(diagnosis.warnings.iter().cloned());
-        outcome.namespaces.push(Namespace {
+    })
+}
+
+impl Namespace {
+    fn of(diagnosis: &Diagnosis) -> Self {
+        let shown = if diagnosis.doubts.is_empty() { Verdict::Complete } else { Verdict::Unproven };
+        Namespace {
             namespace: diagnosis.name.clone(),
             topics: diagnosis.updates.len() as u64,
             broken: !diagnosis.ailments.is_empty(),
             ailments: diagnosis.ailments.clone(),
             repaired: false,
             remaining: Vec::new(),
-        });
+            cure: diagnosis.plan.steps(),
+            needs_rebuild: !diagnosis.plan.delete.is_empty(),
+            refused: !diagnosis.problems.is_empty(),
+            verdict: diagnosis.verdict.max(shown),
+            doubts: diagnosis.doubts.clone(),
+            recovered: diagnosis.recovered.clone(),
+        }
     }
-    Ok(diagnoses)
-}
-
-/// `x.avro`, or else `x.2.avro` and so on. An earlier run's state may be the only whole one.
-fn unused_name(path: &Path) -> PathBuf {
-    let mut numbered = (2..u32::MAX).map(|number| path.with_extension(format!("{number}.avro")));
-    let is_free = |path: &PathBuf| path.symlink_metadata().is_err();
-    Some(path.to_owned()).filter(is_free).or_else(|| numbered.find(is_free)).unwrap_or_default()
 }

@@ -142,6 +142,12 @@ impl Release {
         self >= Release::new(2, 8, 2)
     }
 
+    /// Whether `internalStats?metadata=true` leaves the open ledger open. apache/pulsar#16662 stopped it from fencing
+    /// that ledger, and 2.10.5 is the first release on which this was tried.
+    pub(crate) fn shows_ledger_metadata_safely(self) -> bool {
+        self >= Release::new(2, 10, 5)
+    }
+
     /// Whether a partition's policies are looked up under its parent's name, as since apache/pulsar#11294.
     pub(crate) fn ignores_partition_policies(self) -> bool {
         self.has(&[Release::new(2, 7, 4), Release::new(2, 8, 1)])

@@ -78,6 +78,7 @@ impl<'a> EventReader<'a> {
                     }
                     _ => match self.event(topic, payload, origin, version, metadata.replicate_to_count) {
                         Ok(event) => visit(event),
+                        Err(_) if key.and_then(names::Topic::from_key).is_none() => self.foreign(position),
                         Err(reason) => self.undecodable(position, key, reason),
                     },
                 }
@@ -144,6 +145,18 @@ impl<'a> EventReader<'a> {
         self.assessment.doubts.extend(writer.doubt);
         self.last_writer = Some((version, id, &self.dataset.schemas[id]));
         Ok((id, &self.dataset.schemas[id]))
+    }
+
+    /// A message that is no event, and whose key is no topic's, holds no policy and hides none.
+    #[cold]
+    fn foreign(&mut self, position: Position) {
+        let note = format!(
+            "ledger {} has a message that is no policy event, at which brokers stop. `ledgerlift repair` removes it",
+            position.ledger
+        );
+        if self.assessment.notes.last() != Some(&note) {
+            self.assessment.notes.push(note);
+        }
     }
 
     #[cold]

@@ -1,11 +1,12 @@
 //! Finds the schema that a ledger's events were written with: the stored one, or else the one that fits them.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use super::Dataset;
 use super::namespace::{Body, Namespace, Page};
 use crate::avro::{json, wire};
-use crate::changelog::{Assessment, Doubt, WriterSchemas, doubt};
+use crate::changelog::{Assessment, Doubt, Log, WriterSchemas, doubt};
 use crate::policy::meaning::CanonicalPolicies;
 use crate::policy::release::TABLE;
 use crate::policy::schema::{Schema, SchemaId};
@@ -47,16 +48,22 @@ pub(super) fn writer(dataset: &Dataset, namespace: &Namespace, page: Page<'_>, v
     };
     let name = doubt::schema_name(version);
     let by_hash = || TABLE.iter().map(|row| row.text).find(|text| hash == Some(&WriterSchemas::hash(text)));
-    if let Some(text) = stored.map(String::as_str).or_else(by_hash) {
-        let schema = dataset.schemas.add_text(text).map_err(|error| format!("{name} cannot be used: {error}"));
-        return Writer { schema, doubt: None };
-    }
-
-    let pages = match page {
+    let pages = LazyCell::new(|| match page {
         Page::Ledger(segment, _) => dataset.pages_of(std::slice::from_ref(segment)),
         _ => dataset.pages(namespace).concat(),
-    };
+    });
     let fitting = |candidates: Vec<SchemaId>| narrow(dataset, &pages, version, candidates);
+    if let Some(text) = stored.map(String::as_str).or_else(by_hash) {
+        let schema = dataset.schemas.add_text(text).map_err(|error| format!("{name} cannot be used: {error}"));
+        // A dead ledger may be of a deleted log, whose versions the present log has given to other schemas.
+        let is_dead = |log: &Log| {
+            log.dead.iter().any(|dead| matches!(page, Page::Ledger(segment, _) if std::ptr::eq(segment, &dead.segment)))
+        };
+        if !namespace.log().is_some_and(is_dead) || schema.as_ref().is_ok_and(|id| fitting(vec![*id]).is_some()) {
+            return Writer { schema, doubt: None };
+        }
+    }
+
     let supplied = unnumbered.iter().filter_map(|text| dataset.schemas.add_text(text).ok()).collect();
     let built_in = || TABLE.iter().filter_map(|row| dataset.schemas.add(Schema::built_in(row)).ok()).collect();
     let from_inputs = fitting(Vec::from_iter(dataset.given_schema)).or_else(|| fitting(supplied));

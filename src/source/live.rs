@@ -1,24 +1,64 @@
 //! A live cluster as an input.
 
 use super::{Error, Inputs};
-use crate::broker::{self, Cluster};
+use crate::broker::{self, Cause, Cluster, Shortfall};
 use crate::changelog::LiveRead;
 use crate::progress::{Progress, Unit};
 use crate::pulsar::names::split_namespace;
 
-/// The selected namespaces' logs, as the cluster at `url` delivers them.
+/// The selected namespaces' logs, as the cluster at `url` delivers them. A namespace that cannot be read has a gap.
 pub fn read(url: &str, inputs: &Inputs, progress: &dyn Progress) -> Result<Vec<LiveRead>, Error> {
     let cluster = Cluster::connect(url, &inputs.access)?;
     let namespaces = namespaces(&cluster, inputs)?;
     progress.begin("reading namespaces", namespaces.len() as u64, Unit::Items);
-    let mut live_reads = cluster.for_each(&namespaces, |namespace| {
-        let mut log = cluster.read_log(namespace).map_err(|error| missing_or(error, namespace))?;
+    let logs = cluster.for_each(&namespaces, |namespace| {
+        let log = cluster.read_log(namespace);
         progress.advance(1);
-        // A namespace without a log is of interest only to someone who asked for it.
-        let wanted = !log.partitions.is_empty() || inputs.namespaces.iter().any(|name| name == namespace);
-        Ok::<_, Error>(wanted.then(|| take_live_read(namespace, &mut log)))
+        match log {
+            Err(error) if cluster.is_cluster_wide(&error) => Err(error),
+            log => Ok(log),
+        }
     })?;
-    Ok(live_reads.iter_mut().filter_map(Option::take).collect())
+    // If no log could be read, and no broker objected to any, the fault is in how the cluster was reached.
+    let was_reached = logs.iter().any(|log| match log {
+        Ok(log) => !log.partitions.is_empty(),
+        Err(error) => matches!(error, broker::Error::Status { .. } | broker::Error::Broker { .. }),
+    });
+
+    let mut live_reads = Vec::new();
+    for (namespace, log) in namespaces.iter().zip(logs) {
+        let is_named = inputs.namespaces.contains(namespace);
+        match log {
+            // A namespace without a log is of interest only to someone who asked for it.
+            Ok(log) if log.partitions.is_empty() && log.strays.is_empty() && !is_named => {}
+            Ok(mut log) => live_reads.push(take_live_read(namespace, &mut log)),
+            Err(error) if error.has_status(404) && !matches!(cluster.namespace_policies(namespace), Ok(Some(_))) => {
+                if is_named {
+                    return Err(Error::NoSuchNamespace { namespace: namespace.clone(), hint: String::new() });
+                }
+            }
+            Err(error) if !was_reached => return Err(error.into()),
+            Err(error) => {
+                let gaps = vec![format!("its log cannot be read: {}", explain(&cluster, namespace, &error))];
+                live_reads.push(LiveRead { namespace: namespace.clone(), gaps, ..LiveRead::default() });
+            }
+        }
+    }
+    Ok(live_reads)
+}
+
+/// The error, after what the namespace's own policies show of its cause.
+pub fn explain(cluster: &Cluster, namespace: &str, error: &broker::Error) -> String {
+    let policies = cluster.namespace_policies(namespace).ok().flatten().unwrap_or_default();
+    let owners: Vec<_> =
+        policies["replication_clusters"].as_array().into_iter().flatten().filter_map(|name| name.as_str()).collect();
+    if policies["deleted"] == true {
+        format!("the namespace is half deleted ({error})")
+    } else if !owners.is_empty() && cluster.name().is_ok_and(|own| !owners.contains(&own.as_str())) {
+        format!("the namespace belongs to {}, and not to this cluster ({error})", owners.join(", "))
+    } else {
+        error.to_string()
+    }
 }
 
 /// The cluster's namespaces that `inputs` select.
@@ -35,28 +75,25 @@ pub fn namespaces(cluster: &Cluster, inputs: &Inputs) -> Result<Vec<String>, Err
     Ok(names)
 }
 
-fn missing_or(error: broker::Error, namespace: &str) -> Error {
-    if error.has_status(404) {
-        Error::NoSuchNamespace { namespace: namespace.into(), hint: String::new() }
-    } else {
-        error.into()
-    }
-}
-
 /// Moves the entries out of `log`, which keeps what the broker said about them.
 pub fn take_live_read(namespace: &str, log: &mut broker::DeliveredLog) -> LiveRead {
-    let gap = |short: &broker::Shortfall| {
-        format!(
-            "{}. Brokers before 2.8.2 hide compacted policies, and drop them at the next compaction. The bookies' \
-             files still hold them: read those, with ZooKeeper's data directory, and soon",
-            short.description
-        )
+    let shortfall = |short: &Shortfall| match short.cause {
+        Cause::TimedOut(_) => short.to_string(),
+        _ => format!(
+            "{short}. The bookies' files may still hold them: read those, with ZooKeeper's data directory, and soon"
+        ),
     };
+    let schema_faults = log.schema_faults.iter().map(|fault| format!("schema {fault}"));
+    // Once the log that brokers read has events, it is what is in force, and may hold the stray's from a repair.
+    let is_empty = log.partitions.iter().all(|partition| partition.last.is_none());
+    let strays = log.strays.iter().filter(|_| is_empty).map(|stray| {
+        format!("its log is empty, and its policies may be in {stray}, which the partition metadata leaves out. See `ledgerlift repair`")
+    });
     LiveRead {
         namespace: namespace.to_owned(),
         schemas: log.schemas.clone(),
         partitions: log.partitions.iter_mut().map(|partition| std::mem::take(&mut partition.entries)).collect(),
-        horizons: log.partitions.iter().map(|partition| partition.horizon).collect(),
-        gaps: log.partitions.iter().filter_map(|partition| partition.shortfall.as_ref()).map(gap).collect(),
+        horizons: log.partitions.iter().map(|partition| partition.extent.horizon).collect(),
+        gaps: log.shortfalls().map(shortfall).chain(schema_faults).chain(strays).collect(),
     }
 }

@@ -3,6 +3,7 @@
 //! Without Java and Maven the tests say that they were skipped, and with `CI` set they fail.
 
 mod admin;
+mod damage;
 mod deadlock;
 mod fault_proxy;
 #[path = "../support/interface.rs"]
@@ -12,16 +13,20 @@ mod java;
 mod lab;
 mod runbook;
 mod tool;
+mod wire;
 
 mod faults;
 mod moving;
+mod outages;
 mod peers;
 mod reaching;
 mod reading;
+mod rebuilding;
 mod released;
 mod replaying;
 mod restoring;
 mod secured;
+mod stalling;
 mod upgrading;
 
 use deadlock::despite_deadlocks;
@@ -59,6 +64,7 @@ fn a_move_to_2_8_2() {
     lab.scenario("undo", || replaying::undo_restores_the_earlier_state(&lab));
     lab.scenario("history", || replaying::a_history_is_folded_first(&lab));
     lab.scenario("odd names", || replaying::odd_names_are_routed_and_served(&lab));
+    lab.scenario("a limit on consumers", || stalling::a_namespace_at_its_limit_stops_no_other(&lab));
     lab.scenario("killed halfway", || faults::a_killed_replay_is_finished_by_a_rerun(&lab));
     lab.scenario("broker restart", || faults::a_replay_outlasts_a_restart(&lab));
     lab.scenario("network faults", || faults::replay_converges_through_faults(&lab));
@@ -155,4 +161,39 @@ fn an_upgrade_in_place_to_2_8_2() {
         lab.switch_broker_to("2.7.4");
         lab.scenario("going back to 2.7.4", || upgrading::go_back(&lab));
     });
+}
+
+/// Trims soon, so that a topic without its retention would be seen to lose messages.
+const TRIMMING: [&str; 2] = ["--set", "retentionCheckIntervalInSeconds=1"];
+
+#[test]
+fn outages_on_2_10_5_and_3_0_7() {
+    let Some(mut lab) = Lab::start("2.10.5", &[QUIET, TRIMMING].concat()) else { return };
+    lab.scenario("a terminated partition", || outages::a_terminated_partition_is_rebuilt(&lab));
+    let incidents = [outages::ON_EVERY_RELEASE.as_slice(), &outages::ON_3_0_7].concat();
+    outages::set_up_before_an_upgrade(&lab, &incidents);
+    lab.populate("cured/two-schemas", 0);
+    lab.switch_broker_to("3.0.7");
+    lab.scenario("the older of two schemas", || outages::a_lost_schema_is_replaced(&lab, "cured/two-schemas", 2));
+    lab.populate("cured/schema", 0);
+    lab.scenario("a lost schema", || outages::a_lost_schema_is_replaced(&lab, "cured/schema", 1));
+    outages::strike_and_cure(&lab, &incidents);
+    lab.scenario("killed at every step", || rebuilding::messages_outlast_a_rebuild_that_is_killed(&lab));
+    lab.scenario("replication", || rebuilding::a_replicated_log_is_not_rebuilt(&lab));
+    lab.scenario("a restart", || outages::assert_served_after_a_restart(&lab, &["outage", "cured"]));
+}
+
+#[test]
+fn outages_on_4_2_4() {
+    let time_limit = ["--set", stalling::TIME_LIMIT];
+    let Some(lab) = Lab::start("4.2.4", &[QUIET, TRIMMING, time_limit].concat()) else { return };
+    lab.populate("cured/schema", 0);
+    lab.scenario("a lost schema", || outages::a_lost_schema_is_replaced(&lab, "cured/schema", 1));
+    outages::strike_and_cure(&lab, &[outages::ON_EVERY_RELEASE.as_slice(), &outages::ON_4_2_4].concat());
+    lab.scenario("unreadable ledgers", || stalling::unreadable_ledgers_time_out_and_are_cured(&lab));
+    lab.scenario("silence", || stalling::silence_lasts_until_the_timeout(&lab));
+    lab.scenario("stalls and a backlog", || stalling::stalls_and_a_backlog_are_cured(&lab));
+    lab.scenario("salvage", || rebuilding::a_salvaged_namespace_goes_on_keeping_messages(&lab));
+    lab.scenario("others' trouble", || stalling::namespaces_that_cannot_be_read_stop_no_other(&lab));
+    lab.scenario("a restart", || outages::assert_served_after_a_restart(&lab, &["outage", "cured"]));
 }

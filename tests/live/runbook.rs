@@ -32,6 +32,7 @@ impl<'a> Runbook<'a> {
         let section = self.text.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
         let script: String = blocks(section).collect();
         assert!(script.contains("ledgerlift "), "no commands under {heading}");
+        assert!(!script.contains(VARIABLES), "{heading} would be run against the runbook's example cluster");
         let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
         let mut shell = Command::new("bash");
         shell.args(["-euxo", "pipefail", "-c", &script]).env("PATH", path).envs(self.variables.clone());

@@ -1,212 +1,253 @@
-//! What is wrong with one namespace, and the whole of its policies.
+//! What is wrong with one namespace, the whole of its policies, and what would cure it.
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
+
+use super::journal::Begun;
+use super::latest::Subject;
+use super::plan::{Facts, Plan, Publish};
+use super::refusals::{self, Allowances, Refusals, Reliance};
+use super::saved::Saved;
+use super::{sources, stalls};
 use crate::Error;
-use crate::avro::Change;
 use crate::broker::DeliveredPartition;
-use crate::changelog::{Assessment, GapKind, Verdict};
-use crate::cluster::guards::{self, Accepted};
+use crate::changelog::{GapKind, Verdict};
 use crate::cluster::health::{self, Ailment, AilmentKind};
-use crate::cluster::log::{ClusterLog, ClusterState, partition_of};
-use crate::cluster::served::{self, Questioning};
+use crate::cluster::log::{ClusterLog, ClusterState};
 use crate::cluster::sets::PolicySets;
+use crate::cluster::sift::Foreign;
 use crate::cluster::updates::Update;
-use crate::cluster::{Problem, TargetCluster, examples};
-use crate::pipeline::Folded;
-use crate::policy::convert::Tally;
-use crate::policy::event::Event;
-use crate::policy::field_path;
-use crate::source::{self, Namespace};
-use crate::state::State;
+use crate::cluster::{Problem, TargetCluster, examples, guards};
+use crate::pipeline::{Folded, FoldedNamespace, Recovered};
+use crate::policy::release::TABLE;
+use crate::pulsar::names::Topic;
+use crate::source::{self, live};
 
 /// One namespace, as a broker delivered it at one moment.
 pub struct Diagnosis {
     pub name: String,
     pub ailments: Vec<Ailment>,
-    /// Every policy set: the log's, and where the log has nothing, the one known from elsewhere.
+    /// Why it is not shown to be healthy, beside any ailment.
+    pub doubts: Vec<String>,
+    /// Every policy set, each from the source that has its latest event.
     pub updates: Vec<Update>,
+    /// The subjects whose latest event is a deletion.
+    pub deleted: Vec<Subject>,
+    /// The subjects whose latest event the log lacks, or has under a foreign message.
+    pub due: BTreeSet<Subject>,
+    /// Those of them that come from dead ledgers.
+    pub recovered: Vec<Recovered>,
+    pub foreign: Vec<Foreign>,
+    /// Each partition that exists, without its entries.
+    pub partitions: Vec<DeliveredPartition>,
+    /// How many partitions are declared.
+    pub width: usize,
     pub verdict: Verdict,
+    pub plan: Plan,
     /// Why it must not be touched.
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
 }
 
-/// The risks that the user accepts.
-#[derive(Clone, Copy)]
-pub struct Allowances {
-    /// Inputs that are not proven to be whole and current.
-    pub unproven: bool,
-    /// Values that the brokers' release cannot hold.
-    pub loss: bool,
-    pub risks: Accepted,
+/// What all diagnoses of a run share.
+pub struct Examiner<'a> {
+    pub brokers: &'a TargetCluster,
+    pub inputs: &'a Folded<'a>,
+    pub allowed: Allowances,
+}
+
+/// What is known of a namespace from this run's earlier rounds, or from an earlier run.
+#[derive(Default, Clone, Copy)]
+pub struct History<'a> {
+    pub saved: Option<&'a Saved>,
+    /// The journal's record, if an earlier run did not finish.
+    pub unfinished: Option<&'a Begun>,
+    pub previous: Option<&'a Plan>,
+    /// Whether the cure has begun, so that events may be published.
+    pub is_curing: bool,
 }
 
 /// Why no namespace of this cluster can be repaired, if so.
 pub fn check_cluster(brokers: &TargetCluster) -> Result<Option<Problem>, Error> {
     Ok(match brokers.cluster.configuration() {
         Err(error) => Some(Problem::from_denial(error, "log in as a super-user: only one can unload a namespace")?),
-        Ok(settings) => {
-            let is_off = |name: &str| settings.get(name).is_some_and(|value| value == "false" || *value == false);
-            (is_off("systemTopicEnabled") || is_off("topicLevelPoliciesEnabled")).then(Problem::policies_disabled)
-        }
+        Ok(_) => (brokers.has_policies_enabled() == Some(false)).then(Problem::policies_disabled),
     })
 }
 
-/// Examines a namespace before any cure, and checks that the log and `files` together hold all of its policies.
-pub fn diagnose(
-    brokers: &TargetCluster,
-    name: &str,
-    files: &Folded<'_>,
-    allowed: Allowances,
-) -> Result<Diagnosis, Error> {
-    if brokers.cluster.namespace_policies(name)?.is_none() {
-        return Err(source::Error::NoSuchNamespace { namespace: name.into(), hint: String::new() }.into());
-    }
-    let cluster_log = ClusterLog::read(&brokers.cluster, name)?;
-    let present = cluster_log.fold();
-    let stored = files.namespaces.iter().find(|namespace| namespace.source.name == name);
-    let nothing = (State::default(), Assessment::default());
-    let (state, assessment) = stored.map_or((&nothing.0, &nothing.1), |stored| (&stored.state, &stored.assessment));
-    let stored = stored.map(|stored| stored.source);
-    let (known, known_tally) =
-        brokers.convert(&files.dataset.schemas, absent_from(&present, &state.live, Event::subject))?;
-    let (mut diagnosis, tally) = examine(brokers, &present, &known)?;
-    if diagnosis.ailments.is_empty() && present.assessment.gaps.is_empty() {
-        diagnosis.ailments.extend(not_served(brokers, &present, false)?);
-    }
-
-    let is_short = cluster_log.delivered.partitions.iter().any(|partition| partition.shortfall.is_some());
-    let is_current = |stored| {
-        cluster_log
-            .delivered
-            .partitions
-            .iter()
-            .all(|partition| covers(stored, &state.live, partition, cluster_log.delivered.width))
-    };
-    let mut refuse = |id, problem: String, remedy: &str| {
-        diagnosis.problems.push(Problem::new(id, format!("{name}: {problem}"), remedy))
-    };
-    if let Some(gap) = present.assessment.gaps.iter().find(|gap| gap.kind != GapKind::Missing) {
-        refuse(
-            "unreadable",
-            format!("its log cannot be read: {gap}"),
-            "see `ledgerlift inspect` of this cluster, or leave the namespace out",
-        );
-    } else if is_short && stored.is_none() {
-        let remedy = "pass the bookies' journal and ledger directories and ZooKeeper's data directory as inputs, and soon: the next compaction drops what is hidden";
-        refuse(
-            "short-read",
-            "the brokers deliver only part of its log, and a repair from that would lose the rest".into(),
-            remedy,
-        );
-    } else if is_short || !known.is_empty() {
-        let stale = || "the inputs may be older than the part of the log that the brokers hide".to_owned();
-        let doubt = assessment
-            .doubts
-            .first()
-            .map(ToString::to_string)
-            .or_else(|| stored.filter(|stored| !is_current(stored)).map(|_| stale()));
-        if let Some(gap) = assessment.gaps.first() {
-            refuse(
-                "incomplete",
-                format!("the inputs are incomplete: {gap}"),
-                "pass the files of every bookie, and ZooKeeper's",
-            );
-        } else if let Some(doubt) = doubt {
-            diagnosis.verdict = Verdict::Unproven;
-            if !allowed.unproven {
-                refuse(
-                    "unproven",
-                    doubt,
-                    "pass fresh copies of the bookies' and ZooKeeper's files, or accept that with --allow-unproven",
-                );
-            }
+impl Diagnosis {
+    fn new(name: &str) -> Self {
+        Diagnosis {
+            name: name.to_owned(),
+            ailments: Vec::new(),
+            doubts: Vec::new(),
+            updates: Vec::new(),
+            deleted: Vec::new(),
+            due: BTreeSet::new(),
+            recovered: Vec::new(),
+            foreign: Vec::new(),
+            partitions: Vec::new(),
+            width: 1,
+            verdict: Verdict::Complete,
+            plan: Plan::default(),
+            problems: Vec::new(),
+            warnings: Vec::new(),
         }
     }
-    if let Some(fields) =
-        lost_fields(&tally.merge(known_tally)).filter(|_| !allowed.loss && !diagnosis.ailments.is_empty())
-    {
-        refuse("loss", format!("this release cannot hold {fields}"), "accept that with --allow-loss");
+
+    /// Compaction takes a foreign message under a topic's key for that topic's last event.
+    fn note_foreign_keys(&mut self, brokers: &TargetCluster) {
+        let is_own = |key: &&[u8]| Topic::from_key(key).is_some_and(|topic| topic.namespace == self.name);
+        let mut keys: BTreeSet<_> =
+            self.foreign.iter().filter_map(|message| message.key.as_deref()).filter(is_own).collect();
+        let covered =
+            self.updates.iter().filter(|update| keys.remove(brokers.key(&update.topic, update.global).as_bytes()));
+        self.due.extend(covered.map(|update| (update.topic.clone(), update.global)));
+        self.doubts.extend(examples(keys.into_iter().map(String::from_utf8_lossy)).map(|topics| {
+            format!(
+                "compaction may have dropped the policies of {topics} for a foreign message. A backup would have them"
+            )
+        }));
     }
-    if !diagnosis.ailments.is_empty() {
-        let objections = guards::check(brokers, name, PolicySets::of_log(&present), &diagnosis.updates, allowed.risks)?;
-        diagnosis.problems.extend(objections.problems);
-        diagnosis.warnings.extend(objections.warnings);
+
+    /// The policy sets that its plan publishes.
+    pub fn to_publish(&self) -> Vec<Update> {
+        let is_published = |update: &&Update| match self.plan.publish {
+            Publish::Nothing => false,
+            Publish::Due => self.due.contains(&(update.topic.clone(), update.global)),
+            Publish::All => true,
+        };
+        self.updates.iter().filter(is_published).cloned().collect()
     }
-    Ok(diagnosis)
 }
 
-fn lost_fields(tally: &Tally) -> Option<String> {
-    let lost: BTreeSet<_> = tally
-        .counts
-        .keys()
-        .filter_map(|change| match change {
-            Change::Loss { path } => Some(field_path(path)),
-            _ => None,
-        })
-        .collect();
-    let describe = |field: &str| {
-        format!("{field} (set on {})", examples(tally.lost_topics.get(field).into_iter().flatten()).unwrap_or_default())
-    };
-    (!lost.is_empty()).then(|| lost.into_iter().map(describe).collect::<Vec<_>>().join("; "))
-}
-
-/// Whether the inputs were copied late enough to have all that the broker hides of this partition.
-fn covers(stored: &Namespace, events: &[Event<'_>], partition: &DeliveredPartition, width: usize) -> bool {
-    let Some(short) = &partition.shortfall else { return true };
-    let mut segments = stored.log().into_iter().flat_map(|log| log.partitions.iter().flatten());
-    let index = partition.name.partition.unwrap_or(0) as usize;
-    let reaches = |event: &Event<'_>| {
-        (event.origin.ledger, event.origin.entry) >= (short.through.ledger, short.through.entry)
-            && partition_of(&event.topic_name(), width) == index
-    };
-    segments.any(|segment| Some(segment.ledger) == short.ledger) || events.iter().any(reaches)
-}
-
-/// Whatever a broker delivers about a topic is the latest there is, so other sources only fill in what it lacks.
-fn absent_from<'k, T>(
-    present: &ClusterState<'_>,
-    known: &'k [T],
-    subject: impl Fn(&'k T) -> (&'k [u8], bool),
-) -> Vec<&'k T> {
-    let delivered: BTreeSet<_> =
-        present.state.live.iter().chain(&present.state.deletions).map(Event::subject).collect();
-    known.iter().filter(|item| !delivered.contains(&subject(item))).collect()
-}
-
-/// What the log shows, given the policy sets that are `known` from elsewhere.
-pub fn examine(
-    brokers: &TargetCluster,
-    present: &ClusterState<'_>,
-    known: &[Update],
-) -> Result<(Diagnosis, Tally), Error> {
-    let name = present.cluster_log.name.clone();
-    let settings = health::settings(brokers, &name)?.unwrap_or_default();
-    let mut ailments = health::of_log(brokers, present, &settings);
-    let (mut updates, tally) = brokers.convert(&present.cluster_log.dataset.schemas, &present.state.live)?;
-    let lost = absent_from(present, known, Update::subject);
-    if let Some(topics) =
-        examples(lost.iter().map(|update| &update.topic)).filter(|_| present.assessment.gaps.is_empty())
-    {
-        ailments.push(Ailment::new(AilmentKind::Lost, format!("the log has lost the policies of {topics}")));
+impl Examiner<'_> {
+    /// Whether the run cannot go on with other namespaces after this error.
+    pub fn is_fatal(&self, error: &Error) -> bool {
+        match error {
+            Error::Cluster(error) => self.brokers.cluster.is_cluster_wide(error),
+            Error::Event { .. } => false,
+            _ => true,
+        }
     }
-    updates.extend(lost.into_iter().cloned());
-    Ok((
-        Diagnosis { name, ailments, updates, verdict: Verdict::Complete, problems: Vec::new(), warnings: Vec::new() },
-        tally,
-    ))
-}
 
-pub fn not_served(
-    brokers: &TargetCluster,
-    present: &ClusterState<'_>,
-    may_nudge: bool,
-) -> Result<Option<Ailment>, Error> {
-    let questioning = Questioning { all: false, wait: brokers.cluster.retry_policy().timeout / 2, may_nudge };
-    let report = served::check(brokers, present, questioning)?;
-    let topics = examples(report.differing.keys().map(|(topic, _)| String::from_utf8_lossy(topic)));
-    let detail =
-        report.outage.or(topics.map(|topics| format!("the brokers serve other values than the log has for {topics}")));
-    Ok(detail.map(|detail| Ailment::new(AilmentKind::NotServed, detail)))
+    /// A failure that is this namespace's alone becomes its ailment.
+    pub fn diagnose(&self, name: &str, history: History<'_>) -> Result<Diagnosis, Error> {
+        let cause = match self.examine(name, history) {
+            Err(error) if self.is_fatal(&error) => return Err(error),
+            Err(Error::Cluster(error)) => live::explain(&self.brokers.cluster, name, &error),
+            Err(error) => error.to_string(),
+            diagnosis => return diagnosis,
+        };
+        let ailments = vec![Ailment::new(AilmentKind::Unknown, format!("it could not be examined: {cause}"))];
+        let problems = vec![refusals::unknown_cause(name)];
+        Ok(Diagnosis { ailments, problems, verdict: Verdict::Incomplete, ..Diagnosis::new(name) })
+    }
+
+    fn examine(&self, name: &str, history: History<'_>) -> Result<Diagnosis, Error> {
+        let brokers = self.brokers;
+        let Some(settings) = brokers.cluster.namespace_policies(name)? else {
+            if !self.inputs.inputs.namespaces.iter().any(|named| named == name) {
+                return Ok(Diagnosis { doubts: vec!["it was deleted during the run".into()], ..Diagnosis::new(name) });
+            }
+            return Err(source::Error::NoSuchNamespace { namespace: name.into(), hint: String::new() }.into());
+        };
+        let cluster_log = ClusterLog::of(name, brokers.cluster.read_log(name)?, Some(brokers.target.schema.clone()));
+        let present = cluster_log.fold();
+        let mut diagnosis = Diagnosis {
+            ailments: health::of_log(brokers, &present, &settings),
+            foreign: cluster_log.sifted.foreign.clone(),
+            partitions: cluster_log.delivered.partitions.clone(),
+            width: cluster_log.delivered.width,
+            verdict: history.saved.map_or(Verdict::Complete, |saved| saved.verdict(name)),
+            ..Diagnosis::new(name)
+        };
+        let input = self.inputs.namespaces.iter().find(|namespace| namespace.source.name == name);
+        let (latest, reliance) = sources::gather(self, &present, input, history.saved, &mut diagnosis)?;
+        let lost_fields = refusals::lost_fields(&latest.tally);
+        (diagnosis.updates, diagnosis.deleted) = latest.finish();
+
+        if history.unfinished.is_some() {
+            diagnosis
+                .ailments
+                .push(Ailment::new(AilmentKind::Unfinished, "an earlier run stopped in the middle of its cure"));
+        }
+        let undecodable = present.assessment.gaps.iter().find(|gap| gap.kind != GapKind::Missing);
+        if let Some(gap) = undecodable.filter(|_| diagnosis.ailments.is_empty()) {
+            diagnosis.ailments.push(Ailment::unknown(gap));
+        }
+        if diagnosis.ailments.is_empty() {
+            let findings = stalls::examine(brokers, &present, history.is_curing)?;
+            diagnosis.ailments.extend(findings.ailments);
+            diagnosis.doubts.extend(findings.doubts);
+        }
+        if !diagnosis.ailments.is_empty() {
+            diagnosis.note_foreign_keys(brokers);
+            self.plan(&cluster_log, input, history, &mut diagnosis);
+            self.refuse(&present, &settings, reliance, lost_fields, &mut diagnosis);
+        }
+        // Once a cure has deleted the log, every saved policy set would look like a change.
+        if history.saved.is_none() {
+            let (held, published) = (PolicySets::of_log(&present), diagnosis.to_publish());
+            let objections = guards::check(brokers, name, held, &published, self.allowed.risks)?;
+            diagnosis.problems.extend(objections.problems);
+            diagnosis.warnings = objections.warnings;
+        }
+        Ok(diagnosis)
+    }
+
+    fn plan(
+        &self,
+        log: &ClusterLog,
+        input: Option<&FoldedNamespace<'_>>,
+        history: History<'_>,
+        diagnosis: &mut Diagnosis,
+    ) {
+        let (brokers, own) = (self.brokers, &self.brokers.target.schema);
+        let keys: BTreeSet<_> =
+            diagnosis.updates.iter().map(|update| brokers.key(&update.topic, update.global)).collect();
+        let highest = log.sifted.versions.iter().chain(log.delivered.schemas.keys()).max().copied().unwrap_or(0);
+        let is_only_own =
+            highest == 0 && log.sifted.misread == 0 && log.latest_schema().is_none_or(|schema| schema.root == own.root);
+        // Where the log was deleted with its schemas, only the inputs show that another release wrote it, and not under
+        // which version. No log has had more schemas than there are.
+        let is_other = |writer| self.inputs.dataset.schemas[writer].root != own.root;
+        let has_reused_versions = is_only_own
+            && history.previous.is_none()
+            && input.is_some_and(|input| input.state.live.iter().filter_map(|event| event.schema).any(is_other));
+        let first_free = match is_only_own {
+            true if has_reused_versions => TABLE.len() as i64,
+            true => 0,
+            false => highest.saturating_add(1),
+        };
+        let facts = Facts {
+            foreign: &diagnosis.foreign,
+            keys,
+            partitions: diagnosis.partitions.len(),
+            first_schema_version: first_free.max(history.unfinished.map_or(0, |begun| begun.first_schema_version)),
+            has_reused_versions,
+            compaction_drops_keyless: brokers.setting("topicCompactionRetainNullKey") == Some(false),
+            previous: history.previous,
+        };
+        diagnosis.plan = Plan::of(&diagnosis.ailments, &facts);
+    }
+
+    fn refuse(
+        &self,
+        present: &ClusterState<'_>,
+        settings: &Value,
+        reliance: Reliance<'_>,
+        lost_fields: Option<String>,
+        diagnosis: &mut Diagnosis,
+    ) {
+        let mut refusals = Refusals::new(self.brokers, &diagnosis.name, self.allowed);
+        refusals.check_ailments(&diagnosis.ailments);
+        refusals.check_log(present, &reliance);
+        refusals.check_inputs(present, &reliance);
+        refusals.check_loss(lost_fields);
+        refusals.check_plan(diagnosis, settings);
+        let (verdict, problems) = refusals.finish();
+        (diagnosis.verdict, diagnosis.problems) = (verdict.max(diagnosis.verdict), problems);
+    }
 }

@@ -6,7 +6,9 @@
 use std::io::{ErrorKind, Write as _};
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::Error;
 use crate::broker::Setting;
@@ -28,6 +30,30 @@ struct Pending {
     originals: Vec<Setting>,
 }
 
+pub(super) fn unusable(path: &Path, problem: impl ToString) -> Error {
+    crate::source::Error::Invalid { place: path.display().to_string(), problem: problem.to_string().into() }.into()
+}
+
+/// What an earlier run left for this one, if anything.
+pub(super) fn read_record<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
+    match std::fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(unusable(path, error)),
+        Ok(bytes) => serde_json::from_slice(&bytes).map(Some).map_err(|_| {
+            unusable(path, "this is not a list of settings to restore. Move it, or give another --state-file")
+        }),
+    }
+}
+
+pub(super) fn write_record(path: &Path, record: &impl Serialize) -> Result<(), Error> {
+    let write = || {
+        let mut output = Output::create(path, true)?;
+        output.file.write_all(&serde_json::to_vec_pretty(record)?)?;
+        output.commit()
+    };
+    write().map_err(|source| Error::write(path, source))
+}
+
 impl SettingsBackup {
     pub fn beside(state_file: &Path) -> Self {
         SettingsBackup(state_file.with_extension("settings.json"))
@@ -35,25 +61,12 @@ impl SettingsBackup {
 
     /// Deals with settings that an earlier run left relaxed, and says so.
     pub fn recover(&self, brokers: &TargetCluster, execute: bool) -> Result<Option<String>, Error> {
-        let unusable = |problem: String| crate::source::Error::Invalid {
-            place: self.0.display().to_string(),
-            problem: problem.into(),
-        };
-        let pending: Pending = match std::fs::read(&self.0) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            Err(error) => return Err(unusable(error.to_string()).into()),
-            Ok(bytes) => serde_json::from_slice(&bytes).map_err(|_| {
-                unusable("this is not a list of settings to restore. Move it, or give another --state-file".into())
-            })?,
-        };
+        let Some(pending) = read_record::<Pending>(&self.0)? else { return Ok(None) };
         let (namespace, commands) = (&pending.namespace, pending.commands());
         if pending.url != brokers.cluster.url() {
             let advice = format!("Run repair with that URL, or delete this file after: {commands}");
-            return Err(unusable(format!(
-                "an earlier run left settings of {namespace} at {} changed. {advice}",
-                pending.url
-            ))
-            .into());
+            let problem = format!("an earlier run left settings of {namespace} at {} changed. {advice}", pending.url);
+            return Err(unusable(&self.0, problem));
         }
         if !execute {
             return Ok(Some(format!(
@@ -64,11 +77,11 @@ impl SettingsBackup {
         Ok(Some(format!("restored the settings of {namespace} that an earlier run had left changed")))
     }
 
-    /// Makes the brokers' schema a stored one. Settings are touched only if it is refused as they are.
-    pub fn register_schema(&self, brokers: &TargetCluster, logs: &[LogName]) -> Result<(), Error> {
+    /// Makes `schema` a stored one. Settings are touched only if it is refused as they are.
+    pub fn register_schema(&self, brokers: &TargetCluster, logs: &[LogName], schema: &str) -> Result<(), Error> {
         let Some(log) = logs.first() else { return Ok(()) };
         let (cluster, namespace) = (&brokers.cluster, &log.namespace);
-        let register = || cluster.register_schema(log, brokers.target.schema.text.trim());
+        let register = || cluster.register_schema(log, schema);
         match register() {
             Err(error) if error.is_schema_refusal() => {}
             done => return Ok(done?),
@@ -87,7 +100,7 @@ impl SettingsBackup {
             relaxed.push(Setting::SchemaAutoUpdate(true));
         }
         let pending = Pending { url: cluster.url(), namespace: namespace.clone(), originals };
-        self.record(&pending).map_err(|source| Error::write(&self.0, source))?;
+        write_record(&self.0, &pending)?;
 
         let registered = relaxed.iter().try_for_each(|setting| cluster.apply(namespace, setting)).and_then(|()| {
             // The topic's broker learns of the change a moment later.
@@ -95,12 +108,6 @@ impl SettingsBackup {
         });
         self.restore(brokers, &pending)?;
         Ok(registered?)
-    }
-
-    fn record(&self, pending: &Pending) -> std::io::Result<()> {
-        let mut output = Output::create(&self.0, false)?;
-        output.file.write_all(&serde_json::to_vec_pretty(pending)?)?;
-        output.commit()
     }
 
     fn restore(&self, brokers: &TargetCluster, pending: &Pending) -> Result<(), Error> {
@@ -117,14 +124,56 @@ impl SettingsBackup {
 
 impl Pending {
     fn commands(&self) -> String {
-        let restore = |setting: &Setting| {
-            let words: &[&str] = match setting {
-                Setting::CompatibilityStrategy(name) => &["set-schema-compatibility-strategy", "--compatibility", name],
-                Setting::SchemaAutoUpdate(true) => &["set-is-allow-auto-update-schema", "--enable"],
-                Setting::SchemaAutoUpdate(false) => &["set-is-allow-auto-update-schema", "--disable"],
-            };
-            command([&["pulsar-admin", "--admin-url", &self.url, "namespaces"], words, &[&self.namespace]].concat())
-        };
-        self.originals.iter().map(restore).collect::<Vec<_>>().join(" && ")
+        restoring_commands(&self.url, &self.namespace, &self.originals)
     }
+}
+
+/// The `pulsar-admin` commands that give the namespace these settings.
+pub fn restoring_commands(url: &str, namespace: &str, settings: &[Setting]) -> String {
+    let restore = |setting: &Setting| {
+        let words = admin_words(setting);
+        let start = ["pulsar-admin", "--admin-url", url, "namespaces"];
+        command(start.into_iter().chain(words.iter().map(String::as_str)).chain([namespace]))
+    };
+    settings.iter().map(restore).collect::<Vec<_>>().join(" && ")
+}
+
+fn admin_words(setting: &Setting) -> Vec<String> {
+    // `pulsar-admin` takes -1, for no limit, without a unit.
+    let with_unit = |amount: &Value, unit: &str| match amount.as_i64() {
+        Some(amount @ 1..) => format!("{amount}{unit}"),
+        other => other.unwrap_or(-1).to_string(),
+    };
+    let words: &[&str] = match setting {
+        Setting::CompatibilityStrategy(name) => &["set-schema-compatibility-strategy", "--compatibility", name],
+        Setting::SchemaAutoUpdate(true) => &["set-is-allow-auto-update-schema", "--enable"],
+        Setting::SchemaAutoUpdate(false) => &["set-is-allow-auto-update-schema", "--disable"],
+        Setting::Retention(None) => &["remove-retention"],
+        Setting::Retention(Some(retention)) => &[
+            "set-retention",
+            "--time",
+            &with_unit(&retention["retentionTimeInMinutes"], "m"),
+            "--size",
+            &with_unit(&retention["retentionSizeInMB"], "M"),
+        ],
+        Setting::MessageTtl(None) => &["remove-message-ttl"],
+        Setting::MessageTtl(Some(seconds)) => &["set-message-ttl", "--messageTTL", &seconds.to_string()],
+        Setting::SubscriptionExpiry(None) => &["remove-subscription-expiration-time"],
+        Setting::SubscriptionExpiry(Some(minutes)) => {
+            &["set-subscription-expiration-time", "--time", &minutes.to_string()]
+        }
+        Setting::BacklogQuota { kind, quota: None } => &["remove-backlog-quota", "--type", kind],
+        Setting::BacklogQuota { kind, quota: Some(quota) } => &[
+            "set-backlog-quota",
+            "--type",
+            kind,
+            "--limit",
+            &with_unit(&quota["limitSize"], ""),
+            "--limitTime",
+            &with_unit(&quota["limitTime"], ""),
+            "--policy",
+            quota["policy"].as_str().unwrap_or_default(),
+        ],
+    };
+    words.iter().map(|word| word.to_string()).collect()
 }
