@@ -66,12 +66,13 @@ impl DesiredState<'_> {
     }
 }
 
-/// `first` and the paths of `reading`, for a job on the cluster at `url`. The third parameter selects more namespaces
-/// and topics.
+/// `first` and the paths of `reading`, for a job on the cluster at `url`. `namespaces` and `topics` add to what
+/// `reading` selects.
 pub fn inputs(
     first: &Path,
     reading: &Inputs,
-    [namespaces, topics]: [&[String]; 2],
+    namespaces: &[String],
+    topics: &[String],
     access: &Access,
     url: &str,
 ) -> Inputs {

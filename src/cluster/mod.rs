@@ -15,8 +15,10 @@ pub mod replay;
 pub mod served;
 pub mod sets;
 pub mod sift;
+mod suggestions;
 mod target;
 pub mod updates;
+mod upgrade;
 pub mod verification;
 
 pub use problem::{Objections, Problem, examples};

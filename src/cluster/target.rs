@@ -15,7 +15,6 @@ use crate::policy::schema::Schema;
 use crate::policy::vendor;
 use crate::pulsar::names::LogName;
 use crate::replay_file::SavedFrom;
-use crate::shell;
 
 /// The name of a subscription that is never consumed. It keeps a log's data ledgers from being trimmed, so that the
 /// releases that lose compacted policies can still read them there.
@@ -31,7 +30,7 @@ pub struct TargetCluster {
     /// One broker's settings. Empty if the role may not see them.
     configuration: BTreeMap<String, Value>,
     /// The flags that reached this cluster, quoted for a shell.
-    access_flags: Vec<String>,
+    pub(super) access_flags: Vec<String>,
     bookies: OnceLock<Result<Option<usize>, broker::Error>>,
     /// By name. A peer that did not answer is not waited for again.
     peers: Mutex<BTreeMap<String, Result<Cluster, broker::Error>>>,
@@ -147,30 +146,6 @@ impl TargetCluster {
         peers.entry(name.to_owned()).or_insert_with(|| self.cluster.peer(name)).clone()
     }
 
-    /// Asks every broker for its release. Gives a problem if they differ, and a warning that names those that did not say.
-    pub fn mixed_releases(&self) -> Result<(Option<Problem>, Option<String>), broker::Error> {
-        let listed = self.known_name().map(|name| if_told(self.cluster.brokers(&name))).transpose()?.flatten();
-        let Some(brokers) = listed.filter(|brokers| brokers.len() > 1) else { return Ok((None, None)) };
-        let tls_port = self.setting::<String>("webServicePortTls").and_then(|text| {
-            // Some releases print this setting as Java does: `Optional[8443]`.
-            text.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().ok()
-        });
-        let ask = |broker: &String| Ok::<_, broker::Error>(self.cluster.version_of(broker, tls_port).ok());
-        let mut by_version = BTreeMap::<_, Vec<_>>::new();
-        for (version, broker) in self.cluster.for_each(&brokers, ask)?.into_iter().zip(&brokers) {
-            by_version.entry(version).or_default().push(broker);
-        }
-        let silent = by_version.remove(&None).and_then(examples);
-        let describe =
-            |(version, brokers): (Option<String>, _)| Some(format!("{} on {}", version?, examples(brokers)?));
-        let groups: Vec<_> = by_version.into_iter().filter_map(describe).collect();
-        let problem = (groups.len() > 1).then(|| {
-            let problem = format!("the brokers run different releases: {}", groups.join("; "));
-            Problem::new("mixed-releases", problem, "finish the upgrade, or roll it back, first")
-        });
-        Ok((problem, silent.map(|names| format!("{names} could not be asked, and may run another release"))))
-    }
-
     /// Said before anything is written to a release that loses policies.
     pub fn loss_warning(&self) -> Option<String> {
         self.target.release.loses_policies().then(|| {
@@ -182,32 +157,5 @@ impl TargetCluster {
                 RETAINING_SUBSCRIPTION
             )
         })
-    }
-
-    /// `ledgerlift JOB INPUTS --url URL FLAGS`, to paste into a shell. It reaches the cluster as this run did.
-    pub fn command(&self, job: &str, inputs: &[&str], flags: &[&str]) -> String {
-        let mut words = vec!["ledgerlift".to_owned(), job.to_owned()];
-        words.extend(inputs.iter().map(|input| shell::path(input)));
-        words.extend(["--url".to_owned(), shell::word(&self.cluster.url())]);
-        words.extend(self.access_flags.iter().cloned());
-        words.extend(flags.iter().map(|flag| shell::word(flag)));
-        words.join(" ")
-    }
-
-    /// `ledgerlift JOB URL FLAGS`, for a job that takes this cluster as its input.
-    pub fn reading_command(&self, job: &str, flags: &[&str]) -> String {
-        let start = shell::command(["ledgerlift", job, &self.cluster.url()]);
-        let rest = self.access_flags.iter().cloned().chain(flags.iter().map(|flag| shell::word(flag)));
-        std::iter::once(start).chain(rest).collect::<Vec<_>>().join(" ")
-    }
-
-    /// A `pulsar-admin` command for this cluster. Its login is left to that tool's own `client.conf`.
-    pub fn pulsar_admin(&self, words: &[&str]) -> String {
-        shell::command([&["pulsar-admin", "--admin-url", &self.cluster.answering_url()], words].concat())
-    }
-
-    /// A `ledgerlift repair` for one namespace.
-    pub fn repair_command(&self, inputs: &[&str], namespace: &str) -> String {
-        self.command("repair", inputs, &["--namespace", namespace])
     }
 }

@@ -123,7 +123,7 @@ pub struct Outcome {
 /// interruption, the same options finish the job.
 pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error> {
     let Options { url, access, destination, scope, .. } = options;
-    let inputs = desired::inputs(&options.file, &options.reading, [&options.namespaces, &options.topics], access, url);
+    let inputs = desired::inputs(&options.file, &options.reading, &options.namespaces, &options.topics, access, url);
     if options.prune && !inputs.topics.is_empty() && !destination.namespace_map.is_empty() {
         let why = "--topic would select by the old names, and prune by the new ones";
         return Err(Error::Usage(format!("--prune, --topic and --map-namespace do not go together: {why}")));

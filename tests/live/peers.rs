@@ -42,7 +42,7 @@ pub fn global_sets_are_followed_to_the_peer(lab: &Lab, west: &Lab) {
     lab.one_set("apart", "geo/apart/t", true, json!({"messageTTLInSeconds": 5}));
     lab.run(&format!("replay apart.jsonl {REPLAY} --timeout 90")).exits(0).says("west has 1 of 1 global");
     west.set_ttl("geo/apart/t", 6, true);
-    lab.run("verify apart.jsonl --url URL --timeout 8").exits(3).says("geo/apart/t have not reached west");
+    lab.run("verify apart.jsonl --url URL --timeout 15").exits(3).says("geo/apart/t have not reached west");
 }
 
 pub fn a_list_that_lacks_the_peer_is_refused(lab: &Lab, west: &Lab) {

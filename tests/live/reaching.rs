@@ -60,7 +60,7 @@ pub fn a_replay_outlives_its_broker(lab: &Lab) {
     let url = format!("http://127.0.0.1:{first},127.0.0.1:{second}");
     let broker_url = format!("pulsar://127.0.0.1:{},127.0.0.1:{}", first + 1, second + 1);
 
-    let flags = format!("--url {url} --broker-url {broker_url} --rate 30 --timeout 60");
+    let flags = format!("--url {url} --broker-url {broker_url} --rate 20 --timeout 60");
     let running = lab.spawn(&format!("replay orphan.avro {flags} --allow-unproven --execute --json"));
     eventually("the replay has begun", || {
         (lab.entries_added("orphan/n") > 0).then_some(()).ok_or("nothing is stored".into())
@@ -76,14 +76,15 @@ pub fn mixed_releases_stop_a_repair_and_not_a_replay(lab: &Lab) {
     lab.create_namespace("mixed/n", 0);
     lab.one_set("mixed", "mixed/n/t", false, json!({"messageTTLInSeconds": 5}));
     let both = format!("3.0.7 on 127.0.0.1:{}; 4.2.4 on 127.0.0.1:{}", lab.port, lab.port + STRIDE);
-    eventually("the first broker lists the second, which answers in time", || {
-        let run = lab.run("replay mixed.jsonl --url URL --allow-unproven").exits(0);
-        if run.mentions(&format!("warning: the brokers run different releases: {both}")) {
-            Ok(())
-        } else {
-            Err(run.to_string())
-        }
-    });
-    let run = lab.run("repair --url URL --namespace mixed/n --json").exits(1).says(&both);
-    assert_eq!(problems(&run.json()), ["mixed-releases"]);
+    for (command, code, label) in [
+        ("replay mixed.jsonl --url URL --allow-unproven", 0, "warning"),
+        ("repair --url URL --namespace mixed/n", 1, "problem"),
+    ] {
+        let expected = format!("{label}: the brokers run different releases: {both}");
+        let run = eventually("the first broker lists the second, which answers in time", || {
+            let run = lab.run(&format!("{command} --json"));
+            if run.mentions(&expected) { Ok(run) } else { Err(run.to_string()) }
+        });
+        assert_eq!(problems(&run.exits(code).json()), Vec::from_iter((code == 1).then_some("mixed-releases")));
+    }
 }

@@ -132,7 +132,7 @@ pub fn check(
     }
     if updates.iter().any(|update| update.global) {
         for name in &peer_names {
-            peers::check(brokers, name, namespace, (present, updates, &topics), &mut findings)?;
+            peers::check(brokers, name, namespace, present, updates, &topics, &mut findings)?;
         }
     }
     Ok(findings.into_objections())

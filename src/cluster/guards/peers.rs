@@ -27,12 +27,14 @@ pub struct PeerState<'a> {
     pub topics: Option<BTreeSet<String>>,
 }
 
-/// The last parameter but one has this cluster's present sets, the updates to them, and their outlines.
+/// `present` are this cluster's own sets, and `topics` the outlines of the `updates` to them.
 pub fn check(
     brokers: &TargetCluster,
     name: &str,
     namespace: &str,
-    (present, updates, topics): (PolicySets<'_>, &[Update], &[TopicChange<'_>]),
+    present: PolicySets<'_>,
+    updates: &[Update],
+    topics: &[TopicChange<'_>],
     findings: &mut Findings,
 ) -> Result<(), Error> {
     let (peer, log) = match peers::read(brokers, name, namespace)? {

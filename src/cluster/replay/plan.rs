@@ -108,14 +108,12 @@ pub fn for_namespace(
         }
     }
 
-    let subject = |pair: &&Comparison<'_>| (pair.topic.to_owned(), pair.global);
-    let empty_sets = |is_wanted: fn(&&&Comparison<'_>) -> bool| {
-        let subjects: Vec<_> = changed.iter().filter(is_wanted).map(subject).collect();
-        encoder.empty_updates(subjects.iter().map(|(topic, global)| (&topic[..], *global)))
-    };
     let (mut earlier, tally) = encoder.convert(present.schemas, changed.iter().filter_map(|pair| pair.b))?;
-    earlier.extend(empty_sets(|pair| pair.b.is_none())?);
-    let pruning = empty_sets(|pair| pair.a.is_none())?;
+    earlier.extend(
+        encoder.empty_updates(changed.iter().filter(|pair| pair.b.is_none()).map(|pair| (pair.topic, pair.global)))?,
+    );
+    let pruning =
+        encoder.empty_updates(changed.iter().filter(|pair| pair.a.is_none()).map(|pair| (pair.topic, pair.global)))?;
     let mut updates = encoder.convert(desired.schemas, changed.iter().filter_map(|pair| pair.a))?.0;
     updates.extend_from_slice(&pruning);
     if encoder.target.has_global_policies() && !encoder.target.keeps_scopes_apart() {
