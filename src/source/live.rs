@@ -6,10 +6,9 @@ use crate::changelog::LiveRead;
 use crate::progress::{Progress, Unit};
 use crate::pulsar::names::split_namespace;
 
-/// The selected namespaces' logs, as the cluster at `url` delivers them. A namespace that cannot be read has a gap.
-pub fn read(url: &str, inputs: &Inputs, progress: &dyn Progress) -> Result<Vec<LiveRead>, Error> {
-    let cluster = Cluster::connect(url, &inputs.access)?;
-    let namespaces = namespaces(&cluster, inputs)?;
+/// The selected namespaces' logs, as the cluster delivers them. A namespace that cannot be read has a gap.
+pub fn read(cluster: &Cluster, inputs: &Inputs, progress: &dyn Progress) -> Result<Vec<LiveRead>, Error> {
+    let namespaces = namespaces(cluster, inputs)?;
     progress.begin("reading namespaces", namespaces.len() as u64, Unit::Items);
     let logs = cluster.for_each(&namespaces, |namespace| {
         let log = cluster.read_log(namespace);
@@ -39,7 +38,7 @@ pub fn read(url: &str, inputs: &Inputs, progress: &dyn Progress) -> Result<Vec<L
             }
             Err(error) if !was_reached => return Err(error.into()),
             Err(error) => {
-                let gaps = vec![format!("its log cannot be read: {}", explain(&cluster, namespace, &error))];
+                let gaps = vec![format!("its log cannot be read: {}", explain(cluster, namespace, &error))];
                 live_reads.push(LiveRead { namespace: namespace.clone(), gaps, ..LiveRead::default() });
             }
         }

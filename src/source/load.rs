@@ -6,6 +6,7 @@ use super::namespace::{Body, Namespace, Records};
 use super::walk::{self, Input, Kind};
 use super::{Dataset, Error, Inputs, Needs, as_url, json_lines, live, provenance};
 use crate::avro::json::suggestion;
+use crate::broker::Cluster;
 use crate::changelog::{Assessment, Doubt, Gap, GapKind, Verdict};
 use crate::metadata::scope;
 use crate::progress::Progress;
@@ -41,8 +42,9 @@ impl Dataset {
             }
         }
         for url in inputs.paths.iter().filter_map(|path| as_url(path)) {
-            dataset.provenance.push(provenance::of_cluster(url, &inputs.access)?);
-            let live_reads = live::read(url, inputs, progress)?;
+            let cluster = Cluster::connect(url, &inputs.access)?;
+            dataset.provenance.push(provenance::of_cluster(&cluster)?);
+            let live_reads = live::read(&cluster, inputs, progress)?;
             // A namespace that has been deleted since is in no list of a live cluster.
             dataset.covers_cluster |= inputs.as_of.is_none();
             dataset.namespaces.extend(

@@ -1,13 +1,12 @@
 //! Where a live read or a saved replay file came from.
 
 use super::Error;
-use crate::broker::{Access, Cluster, if_told};
+use crate::broker::{Cluster, if_told};
 use crate::metadata::Provenance;
 use crate::replay_file::Header;
 
-/// For a read of the cluster at `url` that begins now.
-pub fn of_cluster(url: &str, access: &Access) -> Result<Provenance, Error> {
-    let cluster = Cluster::connect(url, access)?;
+/// For a read of the cluster that begins now.
+pub fn of_cluster(cluster: &Cluster) -> Result<Provenance, Error> {
     Ok(Provenance {
         cluster: if_told(cluster.name())?,
         url: Some(cluster.url()),

@@ -15,10 +15,12 @@ use crate::broker::DeliveredPartition;
 use crate::changelog::{GapKind, Verdict};
 use crate::cluster::health::{self, Ailment, AilmentKind};
 use crate::cluster::log::{ClusterLog, ClusterState};
+use crate::cluster::problem::lost_fields;
 use crate::cluster::sets::PolicySets;
 use crate::cluster::sift::Foreign;
 use crate::cluster::updates::Update;
 use crate::cluster::{Problem, TargetCluster, examples, guards};
+use crate::pipeline::change;
 use crate::pipeline::{Folded, FoldedNamespace, Recovered};
 use crate::policy::release::TABLE;
 use crate::pulsar::names::Topic;
@@ -165,7 +167,7 @@ impl Examiner<'_> {
         };
         let input = self.inputs.namespaces.iter().find(|namespace| namespace.source.name == name);
         let (latest, reliance) = sources::gather(self, &present, input, history.saved, &mut diagnosis)?;
-        let lost_fields = refusals::lost_fields(&latest.tally);
+        let lost_fields = lost_fields(&change::list(latest.tally.clone()));
         (diagnosis.updates, diagnosis.deleted) = latest.finish();
 
         if history.unfinished.is_some() {

@@ -1,11 +1,8 @@
 //! Why a broken namespace must not be touched: its state is not known well enough, or its cure is not allowed.
 
-use std::collections::BTreeSet;
-
 use serde_json::Value;
 
 use super::diagnosis::Diagnosis;
-use crate::avro::Change;
 use crate::broker::{LedgerRole, Shortfall};
 use crate::changelog::{GapKind, Verdict};
 use crate::cluster::guards::Accepted;
@@ -14,9 +11,7 @@ use crate::cluster::log::{ClusterState, partition_of};
 use crate::cluster::updates::Update;
 use crate::cluster::{Problem, TargetCluster, examples};
 use crate::pipeline::FoldedNamespace;
-use crate::policy::convert::Tally;
 use crate::policy::event::Event;
-use crate::policy::field_path;
 
 /// The service of PIP-469.
 const METADATA_STORE_SERVICE: &str = "MetadataStoreTopicPoliciesService";
@@ -240,19 +235,4 @@ impl<'a> Refusals<'a> {
 
 fn names(list: &Value) -> Vec<String> {
     list.as_array().into_iter().flatten().filter_map(|name| Some(name.as_str()?.to_owned())).collect()
-}
-
-pub fn lost_fields(tally: &Tally) -> Option<String> {
-    let lost: BTreeSet<_> = tally
-        .counts
-        .keys()
-        .filter_map(|change| match change {
-            Change::Loss { path } => Some(field_path(path)),
-            _ => None,
-        })
-        .collect();
-    let describe = |field: &str| {
-        format!("{field} (set on {})", examples(tally.lost_topics.get(field).into_iter().flatten()).unwrap_or_default())
-    };
-    (!lost.is_empty()).then(|| lost.into_iter().map(describe).collect::<Vec<_>>().join("; "))
 }
