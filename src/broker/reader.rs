@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use super::admin::log_path;
 use super::extent::{Extent, Stretch};
 use super::http::Request;
+use super::retry::TICK;
 use super::schemas::StoredSchemas;
 use super::subscription::Subscription;
 use super::{Cause, Cluster, Error, LedgerRole, Shortfall, StorageFault};
@@ -67,16 +68,12 @@ impl Cluster {
     pub fn read_partitions(&self, names: &[LogName]) -> Result<DeliveredLog, Error> {
         let (mut partitions, mut schemas) = (Vec::new(), StoredSchemas::default());
         for name in names {
+            let mut partition = self.retry_policy.retry(|| self.read_partition(name, &mut schemas))?;
             // Damage is believed only when it repeats: a compaction or a slow bookie can look the same once.
-            let mut was_damaged = false;
-            let partition = self.retry_policy.retry(|| {
-                let partition = self.read_partition(name, &mut schemas)?;
-                let shortfall = partition.shortfalls.first().map(Shortfall::to_string);
-                match shortfall.or(schemas.faults.first().map(|fault| format!("schema {fault}"))) {
-                    Some(damage) if !std::mem::replace(&mut was_damaged, true) => Err(Error::Unsettled(damage)),
-                    _ => Ok(partition),
-                }
-            })?;
+            if !partition.shortfalls.is_empty() || !schemas.faults.is_empty() {
+                self.retry_policy.sleep(TICK)?;
+                partition = self.retry_policy.retry(|| self.read_partition(name, &mut schemas))?;
+            }
             partitions.push(partition);
         }
         let (width, strays) = (names.len(), Vec::new());
