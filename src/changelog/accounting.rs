@@ -49,12 +49,9 @@ pub struct LedgerAccount {
 }
 
 impl Partition<'_> {
-    /// The fate of a ledger whose keys route to this partition, by its listing and `segments`.
+    /// The fate of a ledger whose keys route to this partition, and that is in none of its `segments`.
     pub fn fate(&self, id: i64, ledger: &EventLedger, segments: &[Segment]) -> Fate {
         let (listing, horizon) = (&self.listed.listing, self.horizon());
-        if segments.iter().any(|segment| segment.ledger == id) {
-            return Fate::Counted;
-        }
         let was_compacted = match ledger.compacted {
             true => self.compaction.is_some_and(|compaction| id < compaction.ledger),
             false => Position { ledger: id, entry: self.context.ends.seen(id) - 1 } <= horizon,

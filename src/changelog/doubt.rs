@@ -69,6 +69,10 @@ pub enum Doubt {
         is_certain: bool,
     },
     LogsWithAndWithoutPartitions,
+    /// The configuration declares that many partitions, and only other logs exist.
+    OnlyUndeclaredLogs {
+        declared: u32,
+    },
     StrayLedgers {
         log: LogName,
         ledgers: Vec<i64>,
@@ -114,7 +118,9 @@ impl Doubt {
             Doubt::ZooKeeperIsOlder { .. } | Doubt::StatsAreOlder { .. } => DoubtKind::StaleMetadata,
             Doubt::BrokenMetadata(_) => DoubtKind::PartialMetadata,
             Doubt::OpenLedger { .. } | Doubt::UnknownCompactedLength { .. } => DoubtKind::UnknownEnd,
-            Doubt::StatsOfAPartition { .. } | Doubt::LogsWithAndWithoutPartitions => DoubtKind::UnknownPartitions,
+            Doubt::StatsOfAPartition { .. }
+            | Doubt::LogsWithAndWithoutPartitions
+            | Doubt::OnlyUndeclaredLogs { .. } => DoubtKind::UnknownPartitions,
             Doubt::StrayLedgers { .. } => DoubtKind::StrayLedger,
             Doubt::SkippedLedger { .. } | Doubt::LostBeforeHorizon { .. } => DoubtKind::SkippedLedger,
             Doubt::LastLedgerIsDeleted { .. }
@@ -223,6 +229,11 @@ impl fmt::Display for Doubt {
             Doubt::LogsWithAndWithoutPartitions => f.write_str(
                 "there is a __change_events with partitions and one without, and nothing says which brokers read. Add \
                  the configuration store's data directory",
+            ),
+            Doubt::OnlyUndeclaredLogs { declared } => write!(
+                f,
+                "the configuration declares {declared} partitions of __change_events, and only other logs of that name \
+                 exist, which were read. Add the data directory of the configuration store that the brokers use"
             ),
             Doubt::StrayLedgers { log, ledgers } => write!(
                 f,

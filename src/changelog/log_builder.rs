@@ -1,6 +1,7 @@
 //! Builds one namespace's log: from its listings where they account for every ledger, and else from the ledgers' content.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::iter::repeat;
 
 use super::accounting::Fate;
 use super::doubt::ledger_list;
@@ -8,7 +9,7 @@ use super::from_content::{self, EventLedgers};
 use super::from_listing::{Context, Partition};
 use super::history::{self, History};
 use super::owners::Owners;
-use super::partitions::Partitioning;
+use super::partitions::{ByPartition, Partitioning};
 use super::schemas::SchemaIndex;
 use super::{Assessment, DeadLedger, Doubt, Log, Request, Segment, Verdict, WriterSchemas};
 use crate::metadata::{CLOCK_SKEW, Existence, Listed};
@@ -24,7 +25,7 @@ pub(super) struct LogBuilder<'a> {
     found: &'a EventLedgers<'a>,
     owners: &'a Owners<'a>,
     request: &'a Request<'a>,
-    /// A ledger that has none yet is unaccounted for.
+    /// By ledger. One that never gets a fate is unaccounted for.
     fates: BTreeMap<i64, Fate>,
     log: Log,
 }
@@ -72,7 +73,7 @@ impl<'a> LogBuilder<'a> {
         self.follow_listings(&listings);
         let is_empty = self.log.partitions.iter().flatten().all(|segment| segment.entries.is_empty());
         if dispute.is_some() && is_empty && self.log.assessment.verdict() == Verdict::Complete {
-            // A deletion often leaves an empty log behind, and whether it is one makes no difference to the policies.
+            // Deleting a namespace often leaves an empty log behind. Deleted or not, such a namespace has no policies.
             return self.build_without_log();
         }
         self.log.assessment.doubts.extend(dispute);
@@ -134,6 +135,7 @@ impl<'a> LogBuilder<'a> {
         self.finish()
     }
 
+    /// Falls back on the ledgers' content if the listings leave a ledger unaccounted for.
     fn follow_listings(&mut self, listings: &[Listed<'_>]) {
         let (context, mut assessment) = (self.context, Assessment::default());
         let undeleted = self.ledgers_where(|id, _| !context.claims.shows_deleted(id));
@@ -141,19 +143,7 @@ impl<'a> LogBuilder<'a> {
         self.account_for_strays(&partitioning, &mut assessment);
         self.log.assessment.extend(std::mem::take(&mut assessment));
 
-        // A ledger belongs where the metadata puts it, and else where its keys route to.
-        let mut by_partition = BTreeMap::<Option<u32>, EventLedgers<'_>>::new();
-        for (id, ledger) in self.ledgers_where(|_, fate| fate.is_none()) {
-            let lists_it = |listings: &[&Listed<'_>]| {
-                listings.iter().any(|listed| listed.listing.event_ledgers().any(|own| own == id))
-            };
-            let by_stats =
-                || partitioning.read.iter().find(|(_, listings)| lists_it(listings)).map(|(index, _)| *index);
-            let index = self.owners.log(id).map(|log| log.partition).or_else(by_stats);
-            let index = index.unwrap_or(partitioning.count.map(|count| ledger.partition(count)));
-            by_partition.entry(index).or_default().insert(id, ledger);
-        }
-
+        let mut by_partition = self.sort_by_partition(&partitioning);
         let (mut partitions, mut unaccounted) = (Vec::new(), Vec::new());
         for (index, listings) in &partitioning.read {
             let Some(partition) = Partition::follow(context, listings, &mut assessment) else { continue };
@@ -161,7 +151,7 @@ impl<'a> LogBuilder<'a> {
             partitions.push(self.follow_partition(&partition, &own, &mut unaccounted, &mut assessment));
         }
         for (id, ledger) in by_partition.into_values().flatten() {
-            // Its partition has no listing. If it is older than the log, it is of an earlier log of this name.
+            // These ledgers' partitions have no listing. One that is older than the log is of an earlier log of its name.
             if !self.is_of_this_log(ledger.first_event)
                 || context.claims.shows_deleted(id)
                 || context.claims.shows_left_behind(id)
@@ -185,6 +175,21 @@ impl<'a> LogBuilder<'a> {
         });
         self.log.assessment.doubts.push(Doubt::UnaccountedLedgers(unaccounted));
         self.follow_content(&usable, partitioning.count, listings);
+    }
+
+    /// The ledgers that have no fate yet. Each belongs where the metadata puts it, and else where its keys route to.
+    fn sort_by_partition(&self, partitioning: &Partitioning<'_>) -> ByPartition<EventLedgers<'a>> {
+        let mut listed_in = HashMap::new();
+        for (index, listings) in &partitioning.read {
+            listed_in.extend(listings.iter().flat_map(|listed| listed.listing.event_ledgers()).zip(repeat(*index)));
+        }
+        let mut by_partition = ByPartition::<EventLedgers<'a>>::new();
+        for (id, ledger) in self.ledgers_where(|_, fate| fate.is_none()) {
+            let by_metadata = self.owners.log(id).map(|log| log.partition).or(listed_in.get(&id).copied());
+            let index = by_metadata.unwrap_or(partitioning.count.map(|count| ledger.partition(count)));
+            by_partition.entry(index).or_default().insert(id, ledger);
+        }
+        by_partition
     }
 
     fn account_for_strays(&mut self, partitioning: &Partitioning<'_>, assessment: &mut Assessment) {
@@ -226,8 +231,9 @@ impl<'a> LogBuilder<'a> {
             return (segments, history);
         }
 
+        let counted: HashSet<_> = segments.iter().map(|segment| segment.ledger).collect();
         for (id, ledger) in own {
-            match partition.fate(*id, ledger, &segments) {
+            match if counted.contains(id) { Fate::Counted } else { partition.fate(*id, ledger, &segments) } {
                 Fate::Unaccounted => unaccounted.push(*id),
                 fate => drop(self.fates.insert(*id, fate)),
             }
@@ -277,6 +283,7 @@ impl<'a> LogBuilder<'a> {
         }
     }
 
+    /// Adds what follows from the segments: their gaps, the dead ledgers, and what deletions may have erased.
     fn finish(mut self) -> Built {
         self.settle_fates();
         let ends = self.context.ends;

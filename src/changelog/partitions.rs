@@ -69,7 +69,13 @@ impl<'a> Partitioning<'a> {
             assessment.gaps.extend(absent.map(left_out));
         }
         let is_read = |index: &Option<u32>| index.zip(count).map_or(*index == count, |(index, count)| index < count);
-        let (read, stray) = logs.into_iter().partition(|(index, _)| is_read(index));
+        let (read, stray): (ByPartition<Vec<_>>, _) = logs.into_iter().partition(|(index, _)| is_read(index));
+        let has_events = |listed: &&Listed<'_>| listed.listing.event_ledgers().any(|id| found.contains_key(&id));
+        if read.is_empty() && stray.values().flatten().any(has_events) {
+            // The declaration may be a stale one, and leaving out the only log there is would drop every policy.
+            assessment.doubts.push(Doubt::OnlyUndeclaredLogs { declared: count.unwrap_or(0) });
+            return Partitioning { count: by_names, read: stray, ..Partitioning::default() };
+        }
         Partitioning { count, read, stray }
     }
 

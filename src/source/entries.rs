@@ -55,15 +55,22 @@ struct FileFilter<'a> {
     counts_as_progress: bool,
 }
 
+/// For a record whose digest may be of either CRC.
+fn body_may_matter(body: &[u8]) -> bool {
+    let after = |digest_size: usize| body.get(Header::SIZE + digest_size..).is_some_and(ledger_kinds::may_matter);
+    [digest::CRC32C_SIZE, digest::CRC32_SIZE].into_iter().any(after)
+}
+
 impl scan::Filter for FileFilter<'_> {
-    fn wants_run(&self, last: &Header, payload: Option<&[u8]>) -> bool {
-        self.scanner.wants(last.ledger).unwrap_or_else(|| payload.is_none_or(ledger_kinds::may_matter))
+    fn wants_run(&self, last: &Header, payload: Option<&[u8]>, first: &[u8]) -> bool {
+        // A run of events can end in a message that is none.
+        self.scanner
+            .wants(last.ledger)
+            .unwrap_or_else(|| payload.is_none_or(ledger_kinds::may_matter) || body_may_matter(first))
     }
 
     fn wants_unverified(&self, header: &Header, body: &[u8]) -> bool {
-        let after = |digest_size: usize| body.get(Header::SIZE + digest_size..).is_some_and(ledger_kinds::may_matter);
-        let is_ours = self.scanner.wants(header.ledger) == Some(true)
-            || [digest::CRC32C_SIZE, digest::CRC32_SIZE].into_iter().any(after);
+        let is_ours = self.scanner.wants(header.ledger) == Some(true) || body_may_matter(body);
         let has_other_digest = || digest::crc_payload(body).is_none() && self.scanner.verifier.payload(body).is_some();
         is_ours
             && !self.scanner.metadata.ledger(header.ledger).is_some_and(|ledger| ledger.undigested)

@@ -488,6 +488,30 @@ fn brokers_read_the_declared_partitions_and_events_beside_them_are_a_doubt() {
 }
 
 #[test]
+fn the_only_log_is_read_although_the_declared_partitions_differ() {
+    for (partitions, declared) in [(0, 2), (2, 0)] {
+        let mut cluster = cluster(1, partitions);
+        cluster.declare_partitions(ORDERS, declared);
+        let reading = plain(&Copier::new(&cluster).files(cluster.moment()));
+        assert_doubt(&reading, ORDERS, "unknown-partitions", &format!("declares {declared} partitions"));
+        assert_eq!(reading.policies(ORDERS), cluster.now.policies(ORDERS));
+    }
+}
+
+#[test]
+fn a_share_keeps_the_events_before_a_foreign_message() {
+    let mut cluster = cluster(1, 0);
+    cluster.publish(IOT, "t0", Some(3));
+    cluster.publish(ORDERS, "t0", Some(9));
+    let ledger = last_ledger(&mut cluster);
+    cluster.write(ledger, &pulsar_entry("no topic", b"", 0));
+    cluster.tick();
+    let copier = Copier::new(&cluster);
+    let share = export(&copier.bookies(cluster.moment()), &[], &copier.fresh("bundle")).unwrap();
+    assert_all_true(&plain(&[share, copier.ensemble(0, cluster.moment())]), &cluster, "cluster");
+}
+
+#[test]
 fn a_partition_past_the_declared_count_is_stray() {
     let mut cluster = cluster(1, 2);
     let topic = "persistent://acme/orders/t9";

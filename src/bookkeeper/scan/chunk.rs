@@ -78,7 +78,7 @@ impl<'a, F: Filter> ChunkScan<'a, F> {
 
     /// Follows the run whose first record is at `start`, and says where the next record starts.
     fn take_run(&mut self, start: usize, mut last: Header, mut body: &'a [u8], until: usize) -> usize {
-        let page = last.entry / PAGE_ENTRIES;
+        let (first, page) = (body, last.entry / PAGE_ENTRIES);
         let mut end = start + 4 + body.len();
         let mut size_is_confirmed = false;
         while end < until
@@ -107,7 +107,7 @@ impl<'a, F: Filter> ChunkScan<'a, F> {
             self.scan.written_ledgers.insert(last.ledger);
         }
         let payload = digest::crc_payload(body);
-        if self.filter.wants_run(&last, payload) {
+        if self.filter.wants_run(&last, payload, first) {
             self.scan.runs.push(Run { ledger: last.ledger, page, bytes: start..end });
         }
         if payload.is_some() {

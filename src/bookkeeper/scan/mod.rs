@@ -72,7 +72,8 @@ impl Scan {
 /// Lets the caller choose which records a scan lists, and follow its progress.
 pub trait Filter: Sync {
     /// Whether to list the run that ends in this record. `payload` is there if it passed a CRC.
-    fn wants_run(&self, last: &Header, payload: Option<&[u8]>) -> bool;
+    /// `first` is the unchecked body of the run's first record.
+    fn wants_run(&self, last: &Header, payload: Option<&[u8]>, first: &[u8]) -> bool;
     /// Whether to list a record that failed both CRCs.
     fn wants_unverified(&self, header: &Header, body: &[u8]) -> bool;
     /// Called before each chunk is read.
@@ -130,7 +131,7 @@ pub struct Everything;
 
 #[cfg(any(test, feature = "internals"))]
 impl Filter for Everything {
-    fn wants_run(&self, _: &Header, _: Option<&[u8]>) -> bool {
+    fn wants_run(&self, _: &Header, _: Option<&[u8]>, _: &[u8]) -> bool {
         true
     }
 
