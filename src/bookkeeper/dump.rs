@@ -24,7 +24,7 @@ pub const MARKER: &[u8] = b"--------- Lid=";
 const ROW_BYTES: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum Problem {
+pub enum DumpFault {
     #[error(
         "this dump was made with the default formatter, which destroys bytes. Make it again with \
          `bin/bookkeeper shell -entryformat hex readledger -ledgerid {0} -msg`. `readjournal` may ignore \
@@ -50,7 +50,7 @@ pub enum Problem {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Error {
     pub offset: usize,
-    pub problem: Problem,
+    pub problem: DumpFault,
 }
 
 /// What an entry's hex rows hold.
@@ -112,12 +112,12 @@ impl ParsedChunk {
         Ok(chunk)
     }
 
-    fn take_line(&mut self, line: &[u8], offset: usize, marker: &memmem::Finder<'_>) -> Result<(), Problem> {
+    fn take_line(&mut self, line: &[u8], offset: usize, marker: &memmem::Finder<'_>) -> Result<(), DumpFault> {
         let mut row = [0; ROW_BYTES];
         if let Some((row_offset, count)) = parse_row(line, &mut row) {
-            let current = self.entries.last_mut().ok_or(Problem::Headless)?;
+            let current = self.entries.last_mut().ok_or(DumpFault::Headless)?;
             if row_offset == 0 && !current.bytes.is_empty() {
-                return Err(Problem::Headless);
+                return Err(DumpFault::Headless);
             }
             // A row whose offset does not follow the previous row's is left out, so the entry fails its size check.
             if row_offset == current.bytes.len() {
@@ -125,10 +125,10 @@ impl ParsedChunk {
                 current.bytes.end += count;
             }
         } else if line.len() > limits::LINE_BYTES {
-            return Err(Problem::LongLine);
+            return Err(DumpFault::LongLine);
         } else if let Some(at) = marker.find(line) {
             let fields = &line[at + MARKER.len()..];
-            self.entries.push(parse_header(fields, offset, self.bytes.len()).ok_or(Problem::Header)?);
+            self.entries.push(parse_header(fields, offset, self.bytes.len()).ok_or(DumpFault::Header)?);
         } else if let Some(current) = self.entries.last_mut().filter(|current| current.bytes.is_empty()) {
             let line = String::from_utf8_lossy(line);
             if let Some((_, rest)) = line.split_once("LastConfirmed:") {
@@ -210,10 +210,10 @@ impl Assembler {
         for printed in chunk.entries.iter().filter(|printed| printed.entry >= 0) {
             let (ledger, offset, bytes) = (printed.ledger, printed.offset, &chunk.bytes[printed.bytes.clone()]);
             if bytes.is_empty() && printed.has_raw_text {
-                return Err(Error { offset, problem: Problem::NotHex(ledger) });
+                return Err(Error { offset, problem: DumpFault::NotHex(ledger) });
             }
             if bytes.is_empty() {
-                self.first_empty.get_or_insert(Error { offset, problem: Problem::NoPayloads(ledger) });
+                self.first_empty.get_or_insert(Error { offset, problem: DumpFault::NoPayloads(ledger) });
             }
             self.has_bytes |= !bytes.is_empty();
             self.append_entry(printed, bytes, verifier, out);
@@ -291,7 +291,7 @@ mod tests {
     use super::*;
     use crate::bookkeeper::{digest, records};
 
-    fn payloads(text: &str, chunk_size: usize) -> Result<Vec<Option<Vec<u8>>>, Problem> {
+    fn payloads(text: &str, chunk_size: usize) -> Result<Vec<Option<Vec<u8>>>, DumpFault> {
         let (mut assembler, mut out) = (Assembler::default(), Vec::new());
         for stretch in split(text.as_bytes(), chunk_size) {
             let chunk = ParsedChunk::parse(text.as_bytes(), stretch).map_err(|error| error.problem)?;
@@ -323,6 +323,6 @@ mod tests {
 
     #[test]
     fn rows_that_lost_their_header_are_refused() {
-        assert_eq!(payloads(&TWO_ENTRIES.replace("Lid=0000", "Lad=0000"), 1000), Err(Problem::Headless));
+        assert_eq!(payloads(&TWO_ENTRIES.replace("Lid=0000", "Lad=0000"), 1000), Err(DumpFault::Headless));
     }
 }

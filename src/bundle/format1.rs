@@ -11,7 +11,7 @@ use super::stored::{Compaction, Cookie, Damaged, ListedLedger, LogName, Position
 use crate::bookkeeper::ledger;
 use crate::changelog::{self, bookies};
 use crate::metadata::tags::{self, Role};
-use crate::metadata::{self, Break, Kind, NamespaceScope, Source, stats};
+use crate::metadata::{self, Break, NamespaceScope, Source, SourceKind, stats};
 use crate::pulsar::storage;
 
 #[derive(Deserialize)]
@@ -159,7 +159,7 @@ impl From<Census> for Source {
         let Some(zxid) = stored.zxid else {
             let bookies = ledgers.by_id.values().flat_map(|ledger| ledger.ensembles.values().flatten()).cloned();
             let broken = Some(Break::MayBePartial { bookies: bookies.collect() });
-            return Source { broken, ledgers: Some(ledgers), ..Source::new(Kind::LedgerList) };
+            return Source { broken, ledgers: Some(ledgers), ..Source::new(SourceKind::LedgerList) };
         };
 
         // The stored name of an old-style namespace lacks its cluster, which the ledgers' tags have.
@@ -180,7 +180,7 @@ impl From<Census> for Source {
             managed_ledgers: Some(managed_ledgers).filter(|tree| !tree.listings.is_empty()),
             ledgers: Some(ledgers).filter(|tree| tree.highest_issued.is_some()),
             topics: stored.topics.map(|hashes| [(metadata::UNKNOWN_NAMESPACE.to_owned(), hashes)].into()),
-            ..Source::new(Kind::ZooKeeper { zxid })
+            ..Source::new(SourceKind::ZooKeeper { zxid })
         }
     }
 }

@@ -76,7 +76,7 @@ enum Kind {
     LedgerList,
 }
 
-impl From<Kind> for metadata::Kind {
+impl From<Kind> for metadata::SourceKind {
     fn from(stored: Kind) -> Self {
         match stored {
             Kind::Zookeeper { zxid } => Self::ZooKeeper { zxid },
@@ -85,11 +85,11 @@ impl From<Kind> for metadata::Kind {
     }
 }
 
-impl From<metadata::Kind> for Kind {
-    fn from(own: metadata::Kind) -> Self {
+impl From<metadata::SourceKind> for Kind {
+    fn from(own: metadata::SourceKind) -> Self {
         match own {
-            metadata::Kind::ZooKeeper { zxid } => Self::Zookeeper { zxid },
-            metadata::Kind::LedgerList => Self::LedgerList,
+            metadata::SourceKind::ZooKeeper { zxid } => Self::Zookeeper { zxid },
+            metadata::SourceKind::LedgerList => Self::LedgerList,
         }
     }
 }
@@ -107,9 +107,9 @@ enum Break {
 impl From<Break> for metadata::Break {
     fn from(stored: Break) -> Self {
         match stored {
-            Break::NoLogAfterSnapshot => Self::ZooKeeper(zookeeper::Break::NoLogAfterSnapshot),
-            Break::Cut(file) => Self::ZooKeeper(zookeeper::Break::Cut(file)),
-            Break::LostBeforeElection(file) => Self::ZooKeeper(zookeeper::Break::LostBeforeElection(file)),
+            Break::NoLogAfterSnapshot => Self::ZooKeeper(zookeeper::Discontinuity::NoLogAfterSnapshot),
+            Break::Cut(file) => Self::ZooKeeper(zookeeper::Discontinuity::Cut(file)),
+            Break::LostBeforeElection(file) => Self::ZooKeeper(zookeeper::Discontinuity::LostBeforeElection(file)),
             Break::MayBePartial(bookies) => Self::MayBePartial { bookies },
             Break::Described(words) => Self::Described(words),
         }
@@ -119,9 +119,11 @@ impl From<Break> for metadata::Break {
 impl From<metadata::Break> for Break {
     fn from(own: metadata::Break) -> Self {
         match own {
-            metadata::Break::ZooKeeper(zookeeper::Break::NoLogAfterSnapshot) => Self::NoLogAfterSnapshot,
-            metadata::Break::ZooKeeper(zookeeper::Break::Cut(file)) => Self::Cut(file),
-            metadata::Break::ZooKeeper(zookeeper::Break::LostBeforeElection(file)) => Self::LostBeforeElection(file),
+            metadata::Break::ZooKeeper(zookeeper::Discontinuity::NoLogAfterSnapshot) => Self::NoLogAfterSnapshot,
+            metadata::Break::ZooKeeper(zookeeper::Discontinuity::Cut(file)) => Self::Cut(file),
+            metadata::Break::ZooKeeper(zookeeper::Discontinuity::LostBeforeElection(file)) => {
+                Self::LostBeforeElection(file)
+            }
             metadata::Break::MayBePartial { bookies } => Self::MayBePartial(bookies),
             metadata::Break::Described(words) => Self::Described(words),
         }
@@ -149,14 +151,14 @@ struct Filter {
     excluded: Vec<String>,
 }
 
-impl From<Filter> for scope::Filter {
+impl From<Filter> for scope::NamespaceFilter {
     fn from(stored: Filter) -> Self {
         Self { included: stored.included, excluded: stored.excluded }
     }
 }
 
-impl From<scope::Filter> for Filter {
-    fn from(own: scope::Filter) -> Self {
+impl From<scope::NamespaceFilter> for Filter {
+    fn from(own: scope::NamespaceFilter) -> Self {
         Self { included: own.included, excluded: own.excluded }
     }
 }

@@ -5,8 +5,8 @@ use serde::Serialize;
 use super::from_listing::Partition;
 use super::ledger_kinds::EventLedger;
 use super::{Assessment, Doubt, Segment};
+use crate::metadata::ListedBy;
 use crate::metadata::tags::Role;
-use crate::metadata::{Kind, ListedBy};
 use crate::pulsar::Position;
 
 /// Why a ledger's events count, or why they do not.
@@ -62,9 +62,10 @@ impl Partition<'_> {
         if self.context.claims.shows_deleted(id) {
             return Fate::Deleted;
         }
-        let has_every_ledger = !matches!(self.listed.by, ListedBy::Tags(source) if source.kind == Kind::LedgerList);
+        let has_every_ledger = !matches!(self.listed.by, ListedBy::Tags(source) if !source.kind.is_a_store());
         if ledger.compacted {
-            // One that the listing has may be unfinished or orphaned. One that a list of ledgers lacks may be in force.
+            // A compacted ledger that the cursor does not name is unfinished or orphaned. But if `listledgers` does not
+            // show it, that output may have left out the one in force, and its cursor too.
             let is_known = has_every_ledger || self.tagged(Role::Compacted).any(|tagged| tagged.id == id);
             let reaches = self.context.ends.last_compacted_position(id);
             return if is_known && reaches <= Some(log_end(segments, horizon)) {
@@ -73,7 +74,8 @@ impl Partition<'_> {
                 Fate::Unaccounted
             };
         }
-        // A listing that has a later ledger was made after this one. Only a node is sure to skip none in its middle.
+        // A listing that starts after this ledger shows it trimmed. A ledger in the midst of those listed is no part of
+        // the log by a log's node, while stats that skip it may have been edited.
         let later =
             if matches!(self.listed.by, ListedBy::Node(_)) { listing.last_ledger() } else { listing.first_ledger() };
         if has_every_ledger && Some(id) < later { Fate::Deleted } else { Fate::Unaccounted }

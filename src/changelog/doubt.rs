@@ -155,11 +155,11 @@ pub fn schema_name(version: Option<i64>) -> String {
 
 fn describe_break(broken: &Break) -> String {
     let cause = match broken {
-        Break::ZooKeeper(zookeeper::Break::NoLogAfterSnapshot) => {
+        Break::ZooKeeper(zookeeper::Discontinuity::NoLogAfterSnapshot) => {
             "no ZooKeeper transaction log follows the snapshot, which alone is stale".to_owned()
         }
-        Break::ZooKeeper(zookeeper::Break::Cut(file)) => format!("{file} was cut short"),
-        Break::ZooKeeper(zookeeper::Break::LostBeforeElection(file)) => {
+        Break::ZooKeeper(zookeeper::Discontinuity::Cut(file)) => format!("{file} was cut short"),
+        Break::ZooKeeper(zookeeper::Discontinuity::LostBeforeElection(file)) => {
             format!("{file} builds on ZooKeeper transactions that are in no earlier file")
         }
         Break::Described(words) => words.clone(),

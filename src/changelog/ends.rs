@@ -19,7 +19,8 @@ pub(super) struct LedgerEnds<'a> {
     pub store: &'a Store,
     pub metadata: &'a Metadata,
     namespace: &'a str,
-    /// A schema ledger that copies which look whole should hold, and do not. Then none of them can testify.
+    /// A schema ledger of the namespace that is missing although its bookies seem to be copied whole. The copies may
+    /// then be older than the log, so they prove no ledger's end.
     lacking_schema: Option<i64>,
 }
 
@@ -121,7 +122,8 @@ fn may_continue(record: &Damaged, ledger: i64, end: i64, length: i64) -> bool {
         let is_next = header.entry == end && header.confirmed >= end - 1;
         return length_follows || is_later || is_next;
     }
-    // The length of every ledger's first entry follows from 0, so there the ledger id must also be nearly right.
+    // Here the ledger id would be the damaged field. Any ledger's first entry has a running length that fits an empty
+    // ledger, so for entry 0 the id must also differ in just one byte.
     header.entry == end && length_follows && (end > 0 || differ_in_one_byte(header.ledger, ledger))
 }
 

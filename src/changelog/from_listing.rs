@@ -80,7 +80,8 @@ impl<'a> Partition<'a> {
             return Some(Doubt::ZooKeeperIsOlder { ledger });
         }
         let is_whole = |bookie: &String| ends.flaw(bookie).is_none();
-        // Any ledger of events that a partial list leaves out is then among the inputs, and has to be accounted for.
+        // If all of a partial list's bookies are copied whole, any ledger of events that it leaves out is among the
+        // inputs, and becomes a doubt of its own.
         let is_made_good =
             |broken: &&_| matches!(broken, Break::MayBePartial { bookies } if bookies.iter().all(is_whole));
         source.broken.as_ref().filter(|broken| !is_made_good(broken)).cloned().map(Doubt::BrokenMetadata)
@@ -94,8 +95,8 @@ impl<'a> Partition<'a> {
         let mut of_cursor = Assessment::default();
         let recorded = self.last_cursor_entry(ledger, &mut of_cursor);
         let cursor = recorded.unwrap_or(listing.cursor);
-        // A cursor that names no compacted ledger need not be proven where the tree shows whether there is one. That
-        // matters as an export without metadata cannot tell such a cursor's entries from any subscription's.
+        // Until a log is compacted, its cursor's entries look like any subscription's, so a bundle that was made without
+        // metadata lacks them. They are not needed then: BookKeeper's tree shows whether a compacted ledger exists.
         let tree_has_the_log = self.tagged(Role::Data).next().is_some();
         let tree_decides =
             self.tagged(Role::Compacted).next().is_none() || (recorded.is_none() && cursor.mark.is_some());

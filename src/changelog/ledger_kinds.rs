@@ -42,7 +42,7 @@ pub struct LedgerKinds {
     latest_compactions: HashMap<i64, Compaction>,
 }
 
-enum Content {
+enum LedgerKind {
     Events(EventLedger),
     Schema(String, StoredSchema),
     Cursor(Vec<Compaction>),
@@ -92,10 +92,10 @@ impl LedgerKinds {
         let mut kinds = LedgerKinds::default();
         for (ledger, content) in contents {
             match content {
-                Content::Events(found) => drop(kinds.events.insert(ledger, found)),
-                Content::Schema(namespace, schema) => drop(kinds.schemas.insert(ledger, (namespace, schema))),
-                Content::Cursor(records) => kinds.add_cursor(ledger, records),
-                Content::Locked(namespace) => drop(kinds.locked.insert(ledger, namespace)),
+                LedgerKind::Events(found) => drop(kinds.events.insert(ledger, found)),
+                LedgerKind::Schema(namespace, schema) => drop(kinds.schemas.insert(ledger, (namespace, schema))),
+                LedgerKind::Cursor(records) => kinds.add_cursor(ledger, records),
+                LedgerKind::Locked(namespace) => drop(kinds.locked.insert(ledger, namespace)),
             }
         }
         kinds
@@ -117,21 +117,21 @@ impl LedgerKinds {
     }
 }
 
-fn classify(store: &Store, ledger: i64) -> Option<Content> {
+fn classify(store: &Store, ledger: i64) -> Option<LedgerKind> {
     let mut entries = store.entries(ledger).peekable();
     let Some(first) = entries.peek().map(|entry| entry.payload) else {
         let found = classify_events(store.unverified_mac_payloads(ledger), false)?;
-        return (!found.only_tombstones).then_some(Content::Locked(found.namespace));
+        return (!found.only_tombstones).then_some(LedgerKind::Locked(found.namespace));
     };
     match first.first()? {
-        0x08 => Some(Content::Cursor(
+        0x08 => Some(LedgerKind::Cursor(
             entries.filter_map(|entry| storage::cursor_entry(entry.payload).ok()?.compaction).collect(),
         )),
         0x12 => {
             let schema = storage::schema_entry(first)?;
-            Some(Content::Schema(LogName::from_path(&schema.id)?.namespace, schema))
+            Some(LedgerKind::Schema(LogName::from_path(&schema.id)?.namespace, schema))
         }
-        _ => classify_events(entries.map(|entry| entry.payload), is_compacted(first)).map(Content::Events),
+        _ => classify_events(entries.map(|entry| entry.payload), is_compacted(first)).map(LedgerKind::Events),
     }
 }
 
@@ -182,8 +182,8 @@ pub fn spacing<'a>(ledgers: impl IntoIterator<Item = &'a EventLedger>) -> u32 {
 }
 
 impl EventLedger {
-    /// The partition that its keys route to, of `spacing`. With 0, each key is taken for a partition of its own.
-    pub fn partition(&self, spacing: u32) -> u32 {
-        self.hashes.first().map_or(0, |hash| hash.checked_rem(spacing).unwrap_or(*hash))
+    /// The partition that its keys route to, if there are `count`. With 0, each key is taken for a partition of its own.
+    pub fn partition(&self, count: u32) -> u32 {
+        self.hashes.first().map_or(0, |hash| hash.checked_rem(count).unwrap_or(*hash))
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::{Assessment, Fate, History, WriterSchemas};
+use super::{Assessment, Fate, KnownPast, WriterSchemas};
 use crate::pulsar::Position;
 
 /// Which logs are wanted, and for what.
-pub struct Request<'a> {
+pub struct LogRequest<'a> {
     pub selects: &'a (dyn Fn(&str) -> bool + Sync),
     /// The time whose state is asked for, in milliseconds since 1970.
     pub as_of: Option<i64>,
@@ -28,7 +28,7 @@ pub struct Log {
     pub created: Option<i64>,
     /// When the namespace was. An older event is of an earlier namespace of the same name.
     pub namespace_created: Option<i64>,
-    pub history: History,
+    pub history: KnownPast,
     /// The latest original position in any of its compacted ledgers.
     pub last_compacted: Option<Position>,
     /// The data ledgers that any of its listings has, before the horizon too.

@@ -7,11 +7,11 @@ use super::accounting::Fate;
 use super::doubt::ledger_list;
 use super::from_content::{self, EventLedgers};
 use super::from_listing::{Context, Partition};
-use super::history::{self, History};
 use super::owners::Owners;
 use super::partitions::{ByPartition, Partitioning};
+use super::past::{self, KnownPast};
 use super::schemas::SchemaIndex;
-use super::{Assessment, DeadLedger, Doubt, Log, Request, Segment, Verdict, WriterSchemas};
+use super::{Assessment, DeadLedger, Doubt, Log, LogRequest, Segment, Verdict, WriterSchemas};
 use crate::metadata::{CLOCK_SKEW, Existence, Listed};
 use crate::pulsar::Position;
 use crate::pulsar::names::LogName;
@@ -24,7 +24,7 @@ pub(super) struct LogBuilder<'a> {
     /// The namespace's ledgers of events among the inputs.
     found: &'a EventLedgers<'a>,
     owners: &'a Owners<'a>,
-    request: &'a Request<'a>,
+    request: &'a LogRequest<'a>,
     /// By ledger. One that never gets a fate is unaccounted for.
     fates: BTreeMap<i64, Fate>,
     log: Log,
@@ -35,7 +35,7 @@ impl<'a> LogBuilder<'a> {
         context: Context<'a>,
         found: &'a EventLedgers<'a>,
         owners: &'a Owners<'a>,
-        request: &'a Request<'a>,
+        request: &'a LogRequest<'a>,
     ) -> Self {
         let claims = context.claims;
         let log = Log {
@@ -214,11 +214,11 @@ impl<'a> LogBuilder<'a> {
         own: &EventLedgers<'_>,
         unaccounted: &mut Vec<i64>,
         assessment: &mut Assessment,
-    ) -> (Vec<Segment>, History) {
+    ) -> (Vec<Segment>, KnownPast) {
         let context = self.context;
         let mut of_segments = Assessment::default();
         let mut segments = partition.segments(None, &mut of_segments);
-        let history = History::of_segments(context, &segments, partition.horizon(), partition.has_exact_horizon);
+        let history = KnownPast::of_segments(context, &segments, partition.horizon(), partition.has_exact_horizon);
 
         if let Some(gap) = partition.compaction_after_the_copies() {
             // The bookies' files still have the log as it was before, in ledgers that the metadata shows deleted.
@@ -272,7 +272,7 @@ impl<'a> LogBuilder<'a> {
             let first_data = segments.iter().find(|segment| segment.compacted.is_none());
             let horizon = first_data
                 .map_or(Position::START, |first| Position { ledger: first.ledger, entry: first.entries.start - 1 });
-            self.log.history = self.log.history.max(History::of_segments(self.context, &segments, horizon, true));
+            self.log.history = self.log.history.max(KnownPast::of_segments(self.context, &segments, horizon, true));
             self.log.partitions.push(segments);
         }
     }
@@ -309,8 +309,7 @@ impl<'a> LogBuilder<'a> {
             let trimmed = self.ledgers_where(|id, fate| {
                 fate == Some(Fate::Deleted) && self.found.get(&id).is_some_and(|ledger| !ledger.compacted)
             });
-            let doubt =
-                history::doubt_of_deletions(self.context, as_of, self.log.created, &self.log.partitions, &trimmed);
+            let doubt = past::doubt_of_deletions(self.context, as_of, self.log.created, &self.log.partitions, &trimmed);
             if !self.log.partitions.is_empty() {
                 self.log.assessment.doubts.extend(doubt);
             }

@@ -13,7 +13,7 @@ use super::ledger_kinds::LedgerKinds;
 use super::log_builder::LogBuilder;
 use super::owners::Owners;
 use super::schemas::SchemaIndex;
-use super::{Log, Request, Store};
+use super::{Log, LogRequest, Store};
 use crate::metadata::{Claims, Mentions, Metadata};
 use crate::pulsar::names;
 
@@ -38,7 +38,7 @@ fn covers_cluster(store: &Store, metadata: &Metadata, as_of: Option<i64>) -> boo
         && metadata.cluster_wide_logs().is_some_and(|tree| as_of.is_none_or(|time| tree.deletions_known_since <= time))
 }
 
-pub fn resolve(store: &Store, metadata: &Metadata, kinds: &LedgerKinds, request: &Request<'_>) -> Resolved {
+pub fn resolve(store: &Store, metadata: &Metadata, kinds: &LedgerKinds, request: &LogRequest<'_>) -> Resolved {
     let owners = Owners::new(metadata, kinds);
     let mut mentions = Mentions::of_sources(metadata);
     for (stats, namespace) in metadata.stats.iter().zip(&owners.stats) {

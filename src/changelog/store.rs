@@ -57,7 +57,7 @@ enum Slot<'a> {
 }
 
 /// The index of a record's file, and the offset of its size field.
-type Place = (usize, usize);
+type RecordLocation = (usize, usize);
 
 /// The payload of a record with a CRC32C digest and a Pulsar checksum, as nearly all have, if both pass.
 #[inline]
@@ -114,7 +114,7 @@ impl Store {
         ledger: i64,
         page: i64,
         entries: &Range<i64>,
-        mut visit: impl FnMut(Header, &'a [u8], Place),
+        mut visit: impl FnMut(Header, &'a [u8], RecordLocation),
     ) {
         for (run, file) in self.runs_in(ledger, page..page + 1) {
             let bytes = (*self.files[*file].bytes).as_ref().get(run.bytes.clone()).unwrap_or_default();
@@ -164,7 +164,7 @@ impl Store {
             .filter_map(|(_, body)| body.get(Header::SIZE + MAC_SIZE..))
     }
 
-    fn place(&self, (file, offset): Place) -> String {
+    fn place(&self, (file, offset): RecordLocation) -> String {
         self.files[file].place(offset)
     }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use super::source::{Kind, Ledgers, ManagedLedgers, Source};
+use super::source::{Ledgers, ManagedLedgers, Source};
 use super::tags::{self, Role, Tagged};
 use super::{Listing, LogStats, Metadata};
 use crate::pulsar::names::LogName;
@@ -118,7 +118,7 @@ impl<'a> Claims<'a> {
         for (index, tagged) in &mentions.tagged {
             let source = &metadata.sources[*index];
             // An earlier copy of BookKeeper's tree has nothing to add to the latest.
-            let is_outdated = source.kind != Kind::LedgerList
+            let is_outdated = source.kind.is_a_store()
                 && ledger_source.is_some_and(|(latest, tree)| {
                     !std::ptr::eq(latest, source)
                         && source.ledgers.as_ref().is_some_and(|own| own.progress() <= tree.progress())
@@ -164,8 +164,8 @@ impl<'a> Claims<'a> {
 
     /// Whether ZooKeeper's files were all copied before that ledger's id was given out.
     pub fn is_older_than(&self, ledger: i64) -> bool {
-        let from_zookeeper = self.sources.iter().filter(|source| source.kind != Kind::LedgerList);
-        let highest = from_zookeeper.filter_map(|source| Some(source.ledgers.as_ref()?.highest_issued)).max();
+        let stores = self.sources.iter().filter(|source| source.kind.is_a_store());
+        let highest = stores.filter_map(|source| Some(source.ledgers.as_ref()?.highest_issued)).max();
         highest.is_some_and(|highest| highest < Some(ledger))
     }
 
@@ -239,7 +239,8 @@ impl<'a> Claims<'a> {
             let is_its_source =
                 |listed: &Listed<'_>| matches!(listed.by, ListedBy::Node(own) if std::ptr::eq(own, source));
             match declared_at {
-                // The tree may be other clusters', or one that is being cleared out, so this cluster must agree.
+                // That tree may be other clusters', or a stale one that is being cleared out. So the deletion counts
+                // only if this cluster has dropped the namespace's local policies too.
                 _ if is_later && !is_served && declared_at < Some(tree.in_use_at) => Existence::Deleted,
                 Some(_) => Existence::Exists,
                 None if is_later && listings.iter().any(is_its_source) => Existence::Deleted,

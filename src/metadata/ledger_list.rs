@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::source::{Break, Kind, Ledgers, Source};
+use super::source::{Break, Ledgers, Source, SourceKind};
 use super::tags;
 use crate::bookkeeper::ledger::{self, Ledger};
 
@@ -60,5 +60,5 @@ fn source(all: Vec<(i64, Ledger)>, broken: Option<Break>) -> Source {
     let highest = all.iter().map(|(id, _)| *id).max();
     let by_id = all.into_iter().filter(|(_, ledger)| tags::owner(ledger).is_some()).collect();
     let ledgers = Ledgers { by_id, highest_issued: highest, highest_created: highest, ..Ledgers::default() };
-    Source { broken, ledgers: Some(ledgers), ..Source::new(Kind::LedgerList) }
+    Source { broken, ledgers: Some(ledgers), ..Source::new(SourceKind::LedgerList) }
 }

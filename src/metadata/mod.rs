@@ -3,8 +3,12 @@
 //! Each kind of source has a file that reads it: `zookeeper` and `ledger_list` give a [`Source`], and `stats` a
 //! [`LogStats`]. Sources are never ranked as a whole. [`Claims`] asks, for one namespace, those that cover it.
 //!
-//! A new kind of source gets a [`Kind`] and a file here that fills a [`Source`], through `paths` if it has a metadata
-//! store's paths. `source::walk` recognises its files, `source::metadata_files` reads them, and `bundle` stores it.
+//! To add a kind of source:
+//!
+//! 1. Give it a [`SourceKind`], and a file here that fills a [`Source`]. For a metadata store, `paths` says what each
+//!    node is, and `zookeeper::add_node` shows what to take from it.
+//! 2. Give its files an `InputKind` in `source::walk`, and read them in `source::metadata_files`.
+//! 3. Store the kind in the bundle. Older releases cannot read a new variant, so that takes a new format.
 
 mod claims;
 pub mod ledger_list;
@@ -23,7 +27,7 @@ pub use self::claims::{CLOCK_SKEW, Claims, Existence, Listed, ListedBy, Mentions
 pub use self::listing::Listing;
 pub use self::provenance::Provenance;
 pub use self::scope::NamespaceScope;
-pub use self::source::{Break, Configuration, Kind, Ledgers, ManagedLedgers, Source, UNKNOWN_NAMESPACE};
+pub use self::source::{Break, Configuration, Ledgers, ManagedLedgers, Source, SourceKind, UNKNOWN_NAMESPACE};
 pub use self::stats::{LogStats, SchemaDocument};
 use crate::bookkeeper::ledger::Ledger;
 use crate::pulsar::names::{LogName, Topic};
@@ -40,7 +44,7 @@ pub struct Metadata {
 fn latest_ledger_source<'a>(sources: impl Iterator<Item = &'a Source>) -> Option<(&'a Source, &'a Ledgers)> {
     let proving = sources.filter(|source| source.proves_absence());
     proving.filter_map(|source| Some((source, source.ledgers.as_ref()?))).max_by_key(|(source, tree)| {
-        let zxid = if let Kind::ZooKeeper { zxid } = source.kind { zxid } else { 0 };
+        let zxid = if let SourceKind::ZooKeeper { zxid } = source.kind { zxid } else { 0 };
         (tree.progress(), zxid)
     })
 }

@@ -29,12 +29,12 @@ pub struct TopicNode<'a> {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Meaning<'a> {
+pub enum NodeMeaning<'a> {
     /// `/admin/policies`, or a tenant in it. Its children come and go with namespaces.
     NamespaceFolder,
     Namespace(&'a str),
     PartitionedTopic(TopicNode<'a>),
-    /// The namespace's bundles on this cluster, which are deleted with it. Also the folders above them.
+    /// The namespace's settings on this cluster alone, which are deleted with it. Also the folders above them.
     LocalPolicies(&'a str),
     /// `/managed-ledgers`, or any folder in it. Its children come and go with topics.
     TopicFolder,
@@ -51,11 +51,11 @@ pub enum Meaning<'a> {
 
 /// A path that matters.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Place<'a> {
+pub struct KnownPath<'a> {
     /// The chroot for Pulsar's trees, and the whole path of the tree for BookKeeper's.
     pub root: &'a str,
     pub tree: TreeKind,
-    pub meaning: Meaning<'a>,
+    pub meaning: NodeMeaning<'a>,
 }
 
 impl TopicNode<'_> {
@@ -65,30 +65,30 @@ impl TopicNode<'_> {
     }
 }
 
-pub fn interpret(path: &str) -> Option<Place<'_>> {
+pub fn interpret(path: &str) -> Option<KnownPath<'_>> {
     for (slash, _) in path.match_indices('/') {
         let (root, from_here) = (&path[..slash], &path[slash + 1..]);
         let (first, rest) = from_here.split_once('/').unwrap_or((from_here, ""));
         let (second, after_second) = rest.split_once('/').unwrap_or((rest, ""));
         let (tree, meaning) = match (first, second) {
             ("managed-ledgers", _) => (TreeKind::ManagedLedgers, managed_ledger(rest)),
-            ("schemas", _) => (TreeKind::ManagedLedgers, LogName::from_path(rest).map(Meaning::SchemaLocator)),
-            ("admin", "local-policies") => (TreeKind::ManagedLedgers, Some(Meaning::LocalPolicies(after_second))),
+            ("schemas", _) => (TreeKind::ManagedLedgers, LogName::from_path(rest).map(NodeMeaning::SchemaLocator)),
+            ("admin", "local-policies") => (TreeKind::ManagedLedgers, Some(NodeMeaning::LocalPolicies(after_second))),
             ("admin", "policies") if after_second.contains('/') => {
-                (TreeKind::Configuration, Some(Meaning::Namespace(after_second)))
+                (TreeKind::Configuration, Some(NodeMeaning::Namespace(after_second)))
             }
-            ("admin", "policies") => (TreeKind::Configuration, Some(Meaning::NamespaceFolder)),
+            ("admin", "policies") => (TreeKind::Configuration, Some(NodeMeaning::NamespaceFolder)),
             ("admin", "partitioned-topics") => match topic(after_second) {
-                Some((topic, None)) => (TreeKind::Configuration, Some(Meaning::PartitionedTopic(topic))),
+                Some((topic, None)) => (TreeKind::Configuration, Some(NodeMeaning::PartitionedTopic(topic))),
                 _ => return None,
             },
             // These have tenants' names in their paths too, and nothing that matters.
             ("namespace" | "loadbalance", _) => return None,
             _ => continue,
         };
-        return meaning.map(|meaning| Place { root, tree, meaning });
+        return meaning.map(|meaning| KnownPath { root, tree, meaning });
     }
-    bookkeeper(path).map(|(root, meaning)| Place { root, tree: TreeKind::Ledgers, meaning })
+    bookkeeper(path).map(|(root, meaning)| KnownPath { root, tree: TreeKind::Ledgers, meaning })
 }
 
 /// The topic in `tenant/[cluster/]namespace/persistent/name[/child]`, and the child. The new style is tried first, as
@@ -101,31 +101,31 @@ fn topic(path: &str) -> Option<(TopicNode<'_>, Option<&str>)> {
     })
 }
 
-fn managed_ledger(path: &str) -> Option<Meaning<'_>> {
+fn managed_ledger(path: &str) -> Option<NodeMeaning<'_>> {
     match topic(path) {
-        None => Some(Meaning::TopicFolder),
-        Some((topic, None)) => Some(Meaning::ManagedLedger(topic)),
-        Some((topic, Some(COMPACTION_CURSOR))) => Some(Meaning::CompactionCursor(topic)),
+        None => Some(NodeMeaning::TopicFolder),
+        Some((topic, None)) => Some(NodeMeaning::ManagedLedger(topic)),
+        Some((topic, Some(COMPACTION_CURSOR))) => Some(NodeMeaning::CompactionCursor(topic)),
         Some(_) => None,
     }
 }
 
-fn bookkeeper(path: &str) -> Option<(&str, Meaning<'_>)> {
+fn bookkeeper(path: &str) -> Option<(&str, NodeMeaning<'_>)> {
     let (mut parent, name) = path.rsplit_once('/')?;
     match name {
-        "INSTANCEID" => return Some((parent, Meaning::InstanceId)),
-        "idgen" => return Some((parent, Meaning::IdGenerator)),
+        "INSTANCEID" => return Some((parent, NodeMeaning::InstanceId)),
+        "idgen" => return Some((parent, NodeMeaning::IdGenerator)),
         _ => {}
     }
     if let Some((root, id)) = parent.strip_suffix("/idgen").zip(name.strip_prefix("ID-")) {
-        return Some((root, Meaning::IssuedId(id.parse().ok()?)));
+        return Some((root, NodeMeaning::IssuedId(id.parse().ok()?)));
     }
     let id = ledger::id_from_path(path)?;
     let is_number = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
     while let Some((outer, _)) = parent.rsplit_once('/').filter(|(_, part)| is_number(part)) {
         parent = outer;
     }
-    Some((parent, Meaning::Ledger(id)))
+    Some((parent, NodeMeaning::Ledger(id)))
 }
 
 #[cfg(test)]
@@ -143,20 +143,20 @@ mod tests {
             let namespace = &format!("{tenant}/{name}")[..];
             let log = TopicNode { namespace, encoded_name: "__change_events" };
             let expected = [
-                (format!("managed-ledgers/{namespace}/persistent/__change_events"), Meaning::ManagedLedger(log)),
+                (format!("managed-ledgers/{namespace}/persistent/__change_events"), NodeMeaning::ManagedLedger(log)),
                 (
                     format!("managed-ledgers/{namespace}/persistent/__change_events/__compaction"),
-                    Meaning::CompactionCursor(log),
+                    NodeMeaning::CompactionCursor(log),
                 ),
-                (format!("managed-ledgers/{namespace}/persistent"), Meaning::TopicFolder),
+                (format!("managed-ledgers/{namespace}/persistent"), NodeMeaning::TopicFolder),
                 (
                     format!("admin/partitioned-topics/{namespace}/persistent/__change_events"),
-                    Meaning::PartitionedTopic(log),
+                    NodeMeaning::PartitionedTopic(log),
                 ),
-                (format!("schemas/{namespace}/__change_events"), Meaning::SchemaLocator(log.log().unwrap())),
-                (format!("admin/policies/{namespace}"), Meaning::Namespace(namespace)),
-                (format!("admin/policies/{tenant}"), Meaning::NamespaceFolder),
-                (format!("admin/local-policies/{namespace}"), Meaning::LocalPolicies(namespace)),
+                (format!("schemas/{namespace}/__change_events"), NodeMeaning::SchemaLocator(log.log().unwrap())),
+                (format!("admin/policies/{namespace}"), NodeMeaning::Namespace(namespace)),
+                (format!("admin/policies/{tenant}"), NodeMeaning::NamespaceFolder),
+                (format!("admin/local-policies/{namespace}"), NodeMeaning::LocalPolicies(namespace)),
             ];
             for (path, meaning) in expected {
                 let path = format!("{root}/{path}");
@@ -172,7 +172,7 @@ mod tests {
 
     #[test]
     fn an_old_style_namespace_keeps_its_cluster() {
-        let Meaning::ManagedLedger(topic) = interpret("/managed-ledgers/a/global/b/persistent/c").unwrap().meaning
+        let NodeMeaning::ManagedLedger(topic) = interpret("/managed-ledgers/a/global/b/persistent/c").unwrap().meaning
         else {
             panic!()
         };
@@ -182,14 +182,14 @@ mod tests {
     #[test]
     fn bookkeepers_nodes_share_the_root_of_their_tree() {
         for (path, meaning) in [
-            ("INSTANCEID", Meaning::InstanceId),
-            ("idgen", Meaning::IdGenerator),
-            ("idgen/ID-0000000176", Meaning::IssuedId(176)),
-            ("00/0001/L2345", Meaning::Ledger(12345)),
-            ("L0000012345", Meaning::Ledger(12345)),
+            ("INSTANCEID", NodeMeaning::InstanceId),
+            ("idgen", NodeMeaning::IdGenerator),
+            ("idgen/ID-0000000176", NodeMeaning::IssuedId(176)),
+            ("00/0001/L2345", NodeMeaning::Ledger(12345)),
+            ("L0000012345", NodeMeaning::Ledger(12345)),
         ] {
             let path = format!("/bk/ledgers2/{path}");
-            assert_eq!(interpret(&path), Some(Place { root: "/bk/ledgers2", tree: TreeKind::Ledgers, meaning }));
+            assert_eq!(interpret(&path), Some(KnownPath { root: "/bk/ledgers2", tree: TreeKind::Ledgers, meaning }));
         }
     }
 }

@@ -4,7 +4,7 @@ use wildmatch::WildMatch;
 
 /// One selection of namespaces, by names or globs.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Filter {
+pub struct NamespaceFilter {
     /// Every namespace if empty.
     pub included: Vec<String>,
     pub excluded: Vec<String>,
@@ -12,7 +12,7 @@ pub struct Filter {
 
 /// The namespaces that pass every one of the filters. Each export can add one. The default is every namespace.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct NamespaceScope(pub Vec<Filter>);
+pub struct NamespaceScope(pub Vec<NamespaceFilter>);
 
 /// Pulsar allows neither of these characters in a namespace's name (`NamedEntity`).
 pub fn is_glob(pattern: &str) -> bool {
@@ -23,7 +23,7 @@ pub fn matches(pattern: &str, namespace: &str) -> bool {
     if is_glob(pattern) { WildMatch::new(pattern).matches(namespace) } else { pattern == namespace }
 }
 
-/// What a [`Filter`] of these patterns says of `namespace`.
+/// What a [`NamespaceFilter`] of these patterns says of `namespace`.
 pub fn selects(included: &[String], excluded: &[String], namespace: &str) -> bool {
     let is_in = |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, namespace));
     (included.is_empty() || is_in(included)) && !is_in(excluded)
@@ -33,7 +33,7 @@ impl NamespaceScope {
     pub fn new(included: &[String], excluded: &[String]) -> Self {
         let is_everything = included.is_empty() && excluded.is_empty();
         NamespaceScope(Vec::from_iter(
-            (!is_everything).then(|| Filter { included: included.into(), excluded: excluded.into() }),
+            (!is_everything).then(|| NamespaceFilter { included: included.into(), excluded: excluded.into() }),
         ))
     }
 

@@ -10,17 +10,28 @@ use crate::pulsar::storage::SchemaLocation;
 use crate::zookeeper;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum SourceKind {
     /// One ZooKeeper server's files, as of this transaction.
     ZooKeeper { zxid: i64 },
     /// The output of `bookkeeper shell listledgers -meta`.
     LedgerList,
 }
 
+impl SourceKind {
+    /// Whether it is a copy of a metadata store, which has every node of its trees. A list of ledgers has neither a
+    /// count nor a checksum, so a part of it looks like the whole.
+    pub fn is_a_store(self) -> bool {
+        match self {
+            SourceKind::ZooKeeper { .. } => true,
+            SourceKind::LedgerList => false,
+        }
+    }
+}
+
 /// Why a source may lack something that was there.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Break {
-    ZooKeeper(zookeeper::Break),
+    ZooKeeper(zookeeper::Discontinuity),
     /// Nothing shows that a list of ledgers is all that the shell printed. It names these bookies.
     MayBePartial {
         bookies: BTreeSet<String>,
@@ -32,7 +43,7 @@ pub enum Break {
 /// Everything that one source says. Outside its `scope`, and about a tree that it lacks, it proves nothing.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Source {
-    pub kind: Kind,
+    pub kind: SourceKind,
     pub scope: NamespaceScope,
     pub broken: Option<Break>,
     pub configuration: Option<Configuration>,
@@ -59,7 +70,7 @@ pub struct ManagedLedgers {
     pub listings: BTreeMap<LogName, Listing>,
     /// By namespace, where each version of its log's schema is stored.
     pub schemas: BTreeMap<String, Vec<SchemaLocation>>,
-    /// The namespaces that this cluster has bundles for.
+    /// The namespaces that this cluster has local policies for, as it has for each that it serves.
     pub served_namespaces: BTreeSet<String>,
     /// As in [`Configuration`].
     pub in_use_at: i64,
@@ -101,7 +112,7 @@ impl Ledgers {
 }
 
 impl Source {
-    pub fn new(kind: Kind) -> Self {
+    pub fn new(kind: SourceKind) -> Self {
         Source {
             kind,
             scope: NamespaceScope::default(),
@@ -113,10 +124,9 @@ impl Source {
         }
     }
 
-    /// Whether what it lacks, within its scope and its trees, did not exist. A list of ledgers never proves that: it
-    /// has neither a count nor a checksum, so a part of it looks like the whole.
+    /// Whether what it lacks, within its scope and its trees, did not exist.
     pub fn proves_absence(&self) -> bool {
-        self.kind != Kind::LedgerList && self.broken.is_none()
+        self.kind.is_a_store() && self.broken.is_none()
     }
 
     /// Takes out everything about the namespaces outside `scope`.

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use memchr::memmem;
 
-use super::paths::{self, Meaning, Place, TopicNode, TreeKind};
-use super::source::{Break, Configuration, Kind, Ledgers, ManagedLedgers, Source, topic_hash};
+use super::paths::{self, KnownPath, NodeMeaning, TopicNode, TreeKind};
+use super::source::{Break, Configuration, Ledgers, ManagedLedgers, Source, SourceKind, topic_hash};
 use super::{Listing, tags};
 use crate::bookkeeper::ledger::Ledger;
 use crate::limits;
 use crate::pulsar::names::{self, CHANGE_EVENTS};
 use crate::pulsar::{self, storage};
-use crate::zookeeper::{self, Change, File, Moment, Node, NodeChange, Observer, Tree};
+use crate::zookeeper::{self, DataTree, File, Moment, Node, NodeChange, Observer, Operation};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -42,9 +42,10 @@ struct Trees<'a, const TOPICS: bool>(BTreeMap<(TreeKind, &'a str), Activity<'a>>
 
 impl<'a, const TOPICS: bool> Observer<'a> for Trees<'a, TOPICS> {
     fn observe(&mut self, &NodeChange { path, change, at }: &NodeChange<'a>) -> bool {
-        let Some(Place { root, tree, meaning }) = paths::interpret(path) else { return false };
-        let created = if let Change::Create { node, .. } = change { Some(node.data) } else { None };
-        if matches!(meaning, Meaning::Ledger(_)) && created.is_some_and(|data| !data.starts_with(b"BookieMetadata")) {
+        let Some(KnownPath { root, tree, meaning }) = paths::interpret(path) else { return false };
+        let created = if let Operation::Create { node, .. } = change { Some(node.data) } else { None };
+        if matches!(meaning, NodeMeaning::Ledger(_)) && created.is_some_and(|data| !data.starts_with(b"BookieMetadata"))
+        {
             return false;
         }
         let activity = self.0.entry((tree, root)).or_default();
@@ -53,20 +54,20 @@ impl<'a, const TOPICS: bool> Observer<'a> for Trees<'a, TOPICS> {
             *last = Moment { zxid: last.zxid.max(at.zxid), time: last.time.max(at.time) };
         }
         match meaning {
-            Meaning::Ledger(id) => {
-                activity.ledgers.insert(id, !matches!(change, Change::Delete));
+            NodeMeaning::Ledger(id) => {
+                activity.ledgers.insert(id, !matches!(change, Operation::Delete));
                 let mentions = |text: &str| memmem::find(created.unwrap_or_default(), text.as_bytes()).is_some();
                 mentions(CHANGE_EVENTS) || !mentions(tags::PREFIX)
             }
-            Meaning::IssuedId(id) => {
+            NodeMeaning::IssuedId(id) => {
                 activity.issued_ids.insert(id);
                 false
             }
-            Meaning::ManagedLedger(topic) | Meaning::PartitionedTopic(topic) => {
+            NodeMeaning::ManagedLedger(topic) | NodeMeaning::PartitionedTopic(topic) => {
                 let is_log = topic.log().is_some();
                 match change {
-                    Change::Create { .. } if TOPICS => drop(activity.topics.insert(topic)),
-                    Change::Delete => {
+                    Operation::Create { .. } if TOPICS => drop(activity.topics.insert(topic)),
+                    Operation::Delete => {
                         activity.topics.remove(&topic);
                         activity.deleted_logs.extend(is_log.then_some((topic.namespace, at.time)));
                     }
@@ -74,10 +75,10 @@ impl<'a, const TOPICS: bool> Observer<'a> for Trees<'a, TOPICS> {
                 }
                 is_log
             }
-            Meaning::CompactionCursor(topic) => topic.log().is_some(),
+            NodeMeaning::CompactionCursor(topic) => topic.log().is_some(),
             // A tenant's folder is enough to show that the tree has had topics.
-            Meaning::TopicFolder => path.strip_prefix(root).is_some_and(|rest| rest.matches('/').count() == 2),
-            Meaning::NamespaceFolder => false,
+            NodeMeaning::TopicFolder => path.strip_prefix(root).is_some_and(|rest| rest.matches('/').count() == 2),
+            NodeMeaning::NamespaceFolder => false,
             _ => true,
         }
     }
@@ -99,12 +100,12 @@ fn read<'a, const TOPICS: bool>(
     logs: &[File<'a>],
     cluster: Option<&str>,
 ) -> Result<(Source, Vec<&'a str>), Error> {
-    let tree = Tree::<Trees<'a, TOPICS>>::load(snapshots, logs)?;
+    let tree = DataTree::<Trees<'a, TOPICS>>::load(snapshots, logs)?;
     let nodes: Vec<_> =
         tree.nodes.iter().filter_map(|(path, node)| Some((*path, paths::interpret(path)?, node))).collect();
     let roots = Roots::choose(&nodes, cluster)?;
 
-    let mut source = Source::new(Kind::ZooKeeper { zxid: tree.last_zxid });
+    let mut source = Source::new(SourceKind::ZooKeeper { zxid: tree.last_zxid });
     source.broken = tree.broken.clone().map(Break::ZooKeeper);
     source.topics = TOPICS.then(BTreeMap::new);
     for (&(kind, _), activity) in tree.observer.0.iter().filter(|((kind, root), _)| roots.contains(*kind, root)) {
@@ -156,32 +157,34 @@ fn add_topic(topics: &mut BTreeMap<String, BTreeSet<u64>>, TopicNode { namespace
     topics.entry(namespace.to_owned()).or_default().extend(hashes);
 }
 
-fn add_node(source: &mut Source, meaning: Meaning<'_>, node: &Node<'_>) -> Result<(), pulsar::Error> {
+fn add_node(source: &mut Source, meaning: NodeMeaning<'_>, node: &Node<'_>) -> Result<(), pulsar::Error> {
     let created = node.created.time;
     match (meaning, &mut source.configuration, &mut source.managed_ledgers, &mut source.ledgers) {
-        (Meaning::Namespace(name), Some(tree), ..) => drop(tree.namespaces.insert(name.to_owned(), created)),
-        (Meaning::PartitionedTopic(topic), Some(tree), ..) if topic.encoded_name == CHANGE_EVENTS => {
+        (NodeMeaning::Namespace(name), Some(tree), ..) => drop(tree.namespaces.insert(name.to_owned(), created)),
+        (NodeMeaning::PartitionedTopic(topic), Some(tree), ..) if topic.encoded_name == CHANGE_EVENTS => {
             tree.partitions.insert(topic.namespace.to_owned(), partition_count(node.data)?);
         }
-        (Meaning::LocalPolicies(name), _, Some(tree), _) => drop(tree.served_namespaces.insert(name.to_owned())),
-        (Meaning::ManagedLedger(topic), _, Some(tree), _) => {
+        (NodeMeaning::LocalPolicies(name), _, Some(tree), _) => drop(tree.served_namespaces.insert(name.to_owned())),
+        (NodeMeaning::ManagedLedger(topic), _, Some(tree), _) => {
             let listing =
                 Listing { ledgers: storage::managed_ledger(node.data)?, created: Some(created), ..Listing::default() };
             tree.listings.extend(topic.log().zip(Some(listing)));
         }
-        (Meaning::CompactionCursor(topic), _, Some(tree), _) => {
+        (NodeMeaning::CompactionCursor(topic), _, Some(tree), _) => {
             if let Some(listing) = topic.log().and_then(|log| tree.listings.get_mut(&log)) {
                 listing.cursor = storage::cursor_node(node.data)?;
             }
         }
-        (Meaning::SchemaLocator(log), _, Some(tree), _) => {
+        (NodeMeaning::SchemaLocator(log), _, Some(tree), _) => {
             tree.schemas.entry(log.namespace).or_default().extend(storage::schema_locator(node.data)?);
         }
-        (Meaning::InstanceId, .., Some(tree)) => tree.cluster = Some(String::from_utf8_lossy(node.data).into_owned()),
-        (Meaning::IdGenerator, .., Some(tree)) => {
+        (NodeMeaning::InstanceId, .., Some(tree)) => {
+            tree.cluster = Some(String::from_utf8_lossy(node.data).into_owned())
+        }
+        (NodeMeaning::IdGenerator, .., Some(tree)) => {
             tree.highest_issued = tree.highest_issued.max(Some(i64::from(node.children_created) - 1));
         }
-        (Meaning::Ledger(id), .., Some(tree)) => {
+        (NodeMeaning::Ledger(id), .., Some(tree)) => {
             // A node in one of the text formats before BookKeeper 4.10 still shows that its ledger exists.
             let ledger = Ledger { created: Some(created), ..Ledger::from_node(node.data).unwrap_or_default() };
             if tags::owner(&ledger).is_some() || !ledger.tags.keys().any(|key| key.starts_with(tags::PREFIX)) {
@@ -211,13 +214,13 @@ impl<'a> Roots<'a> {
         self.0.get(&tree) == Some(&root)
     }
 
-    fn choose(nodes: &[(&str, Place<'a>, &Node<'_>)], cluster: Option<&str>) -> Result<Self, Error> {
-        let roots_where = |has: &dyn Fn(&Place<'a>, &Node<'_>) -> bool| -> BTreeSet<&'a str> {
+    fn choose(nodes: &[(&str, KnownPath<'a>, &Node<'_>)], cluster: Option<&str>) -> Result<Self, Error> {
+        let roots_where = |has: &dyn Fn(&KnownPath<'a>, &Node<'_>) -> bool| -> BTreeSet<&'a str> {
             nodes.iter().filter(|(_, place, node)| has(place, node)).map(|(_, place, _)| place.root).collect()
         };
         let only = |roots: &BTreeSet<&'a str>| roots.first().copied().filter(|_| roots.len() == 1);
         let chroots =
-            roots_where(&|place, _| matches!(place.meaning, Meaning::ManagedLedger(_) | Meaning::TopicFolder));
+            roots_where(&|place, _| matches!(place.meaning, NodeMeaning::ManagedLedger(_) | NodeMeaning::TopicFolder));
         // The deepest chroot with topics that a root lies in.
         let home = |root: &str| {
             let holds =
@@ -226,7 +229,7 @@ impl<'a> Roots<'a> {
         };
 
         let of_bookies = roots_where(&|place, node| {
-            place.meaning == Meaning::InstanceId && Some(node.data) == cluster.map(str::as_bytes)
+            place.meaning == NodeMeaning::InstanceId && Some(node.data) == cluster.map(str::as_bytes)
         });
         let chroot = only(&chroots).or_else(|| home(only(&of_bookies)?));
         if chroot.is_none() && of_bookies.is_empty() && !chroots.is_empty() {

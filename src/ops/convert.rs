@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::pipeline::history::{self, Written};
+use crate::pipeline::history::{self, WrittenFile};
 use crate::pipeline::{
     self, Arrangement, Change, Conversion, Destination, Error, Folded, Report, Validation, create_output,
 };
@@ -69,7 +69,7 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let file = &mut output.file;
     let in_one_pass = (*mode == Mode::History)
         .then(|| history::write_in_one_pass(&dataset, inputs, &conversion, (file, path), progress));
-    let Written { folded, records, tally } = match in_one_pass.transpose()?.flatten() {
+    let WrittenFile { folded, records, tally } = match in_one_pass.transpose()?.flatten() {
         Some(written) => written,
         None => fold_and_write(&dataset, &conversion, options, file, progress)?,
     };
@@ -92,7 +92,7 @@ fn fold_and_write<'a>(
     options: &'a Options,
     file: &mut File,
     progress: &dyn Progress,
-) -> Result<Written<'a>, Error> {
+) -> Result<WrittenFile<'a>, Error> {
     let Options { inputs, mode, .. } = options;
     // Converting decodes each event anyway, so a fold that does the same is needed only to list the ones that fail.
     let thorough = if *mode == Mode::History { Validation::All } else { Validation::Live };
@@ -110,5 +110,5 @@ fn fold_and_write<'a>(
     if let Err(Error::Event { .. }) = tally {
         Folded::new(dataset, inputs, thorough, progress).require_usable()?;
     }
-    Ok(Written { tally: tally?, records: writer.finish().map_err(failed)?, folded })
+    Ok(WrittenFile { tally: tally?, records: writer.finish().map_err(failed)?, folded })
 }

@@ -18,7 +18,8 @@ pub fn select(dataset: &Dataset, inputs: &Inputs, live_reads: Vec<LiveRead>) -> 
     let schemas = dataset.metadata.schemas.iter().filter_map(|document| match owners.of_document(document) {
         Some(beside) if !beside.iter().any(|namespace| selects(namespace)) => None,
         Some(beside) if beside.len() == 1 => Some(document.clone()),
-        // Its folder may bear another namespace's name, and its version number may be another's.
+        // A document that may be any namespace's keeps only its text. Its path could name a namespace that is left out,
+        // and its version number could pass for the selected one's.
         _ => Some(SchemaDocument { folder: String::new(), version: None, text: document.text.clone() }),
     });
     let metadata =

@@ -9,7 +9,7 @@ use super::error::Error;
 use super::recover::{self, LostPolicies};
 use super::selection::Selection;
 use crate::avro::wire;
-use crate::changelog::{Assessment, Doubt, Gap, History};
+use crate::changelog::{Assessment, Doubt, Gap, KnownPast};
 use crate::policy::event::{Action, Event};
 use crate::policy::release::Release;
 use crate::policy::schema::SchemaId;
@@ -47,7 +47,7 @@ pub struct FoldedNamespace<'a> {
     /// Events published before this time, in milliseconds since 1970, may have been compacted away.
     pub whole_since: Option<i64>,
     /// `None` for a file of records, which does not say what compaction had erased.
-    history: Option<History>,
+    history: Option<KnownPast>,
 }
 
 pub struct Folded<'a> {
@@ -220,7 +220,7 @@ impl<'a> Folded<'a> {
             recovered: Vec::new(),
             overruled: HashSet::new(),
             dropped: Vec::new(),
-            whole_since: history.map_or(summary.latest_publish_time, History::whole_since),
+            whole_since: history.map_or(summary.latest_publish_time, KnownPast::whole_since),
             history,
         };
         self.amend_state(&mut namespace);

@@ -19,14 +19,14 @@ use crate::source::{Dataset, Inputs, Page};
 use crate::state::{Counts, Keyed, Shard};
 
 /// A replay file that has been written but not yet committed, and the fold of its events.
-pub struct Written<'a> {
+pub struct WrittenFile<'a> {
     pub folded: Folded<'a>,
     pub records: u64,
     pub tally: Tally,
 }
 
 /// A page, and the index of its namespace.
-type Task<'a> = (Page<'a>, usize);
+type PageTask<'a> = (Page<'a>, usize);
 
 #[derive(Default)]
 struct Buffer {
@@ -43,7 +43,7 @@ pub fn write_in_one_pass<'a>(
     conversion: &Conversion,
     (file, path): (&mut File, &Path),
     progress: &dyn Progress,
-) -> Result<Option<Written<'a>>, Error> {
+) -> Result<Option<WrittenFile<'a>>, Error> {
     let verdicts =
         dataset.namespaces.iter().map(|namespace| (namespace.name.clone(), namespace.assessment.verdict())).collect();
     let header = Header { target: conversion.target.clone(), mode: Mode::History, verdicts, saved_from: None };
@@ -51,7 +51,7 @@ pub fn write_in_one_pass<'a>(
     if has_gaps || inputs.recover_lost || inputs.drop_missing_topics || !conversion.mapping.namespaces.is_empty() {
         return Ok(None);
     }
-    let mut tasks = Vec::<Task<'a>>::new();
+    let mut tasks = Vec::<PageTask<'a>>::new();
     for (index, namespace) in dataset.namespaces.iter().enumerate() {
         let mut partitions = dataset.pages(namespace).into_iter().filter(|pages| !pages.is_empty());
         tasks.extend(partitions.next().into_iter().flatten().map(|page| (page, index)));
@@ -67,7 +67,7 @@ pub fn write_in_one_pass<'a>(
         (Folded::empty(dataset, inputs, Validation::None), conversion.converter(&dataset.schemas, Mode::History));
     let (prefixes, keeps_scopes_apart) = (conversion.target.key_prefixes(), conversion.target.keeps_scopes_apart());
     // `Err(None)` is no failure: it stands for giving up on the single pass.
-    let produce = |worker: &mut Worker<'_, '_>, &(page, namespace): &Task<'a>, buffer: &mut Buffer| {
+    let produce = |worker: &mut Worker<'_, '_>, &(page, namespace): &PageTask<'a>, buffer: &mut Buffer| {
         let (Buffer { block, actions, .. }, mut is_right) = (&mut *buffer, true);
         block.clear();
         actions.clear();
@@ -115,5 +115,5 @@ pub fn write_in_one_pass<'a>(
         return Ok(None);
     }
     let tally = workers.into_iter().fold(Tally::default(), |tally, worker| tally.merge(worker.finish()));
-    Ok(Some(Written { folded, records: writer.finish().map_err(failed)?, tally }))
+    Ok(Some(WrittenFile { folded, records: writer.finish().map_err(failed)?, tally }))
 }

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::report::{Confidence, Recovered};
 use super::selection::Selection;
 use crate::avro::wire;
-use crate::changelog::{Assessment, Fate, History};
+use crate::changelog::{Assessment, Fate, KnownPast};
 use crate::metadata::CLOCK_SKEW;
 use crate::policy::event::{Action, Event};
 use crate::policy::release::Release;
@@ -20,7 +20,7 @@ use crate::state::State;
 
 /// How a policy set came to be in dead ledgers alone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Loss {
+pub enum LostBy {
     /// A release whose compaction drops live policies wrote it.
     Compaction,
     SkippedLedger,
@@ -31,7 +31,7 @@ pub enum Loss {
 /// The last event of a topic and scope that the live log no longer has.
 pub struct LostPolicies<'a> {
     pub event: Event<'a>,
-    pub cause: Loss,
+    pub cause: LostBy,
     pub confidence: Confidence,
 }
 
@@ -98,26 +98,26 @@ pub fn find<'a>(
         let is_of_this_namespace = log.namespace_created.map(|created| created <= event.origin.publish_time);
         let position = Position { ledger: event.origin.ledger, entry: event.origin.entry };
         let cause = match fate {
-            Fate::Stray => Loss::StrayLog,
-            Fate::Skipped => Loss::SkippedLedger,
+            Fate::Stray => LostBy::StrayLog,
+            Fate::Skipped => LostBy::SkippedLedger,
             _ if is_of_this_namespace == Some(false) || (is_older_than_log && is_of_this_namespace.is_none()) => {
                 of_earlier_namespace += 1;
                 continue;
             }
-            _ if is_older_than_log || log.partitions.is_empty() => Loss::DeletedLog,
-            _ if schema.may_be(Release::loses_policies) => Loss::Compaction,
-            // Compaction would have kept it, had it seen it.
+            _ if is_older_than_log || log.partitions.is_empty() => LostBy::DeletedLog,
+            _ if schema.may_be(Release::loses_policies) => LostBy::Compaction,
+            // An update that is later than all that compaction kept, of its topic or of the log, was never compacted.
             _ if known.contains_key(&event.subject()) || log.last_compacted.is_some_and(|last| position > last) => {
-                Loss::SkippedLedger
+                LostBy::SkippedLedger
             }
             // Nothing but the deletion of its log takes an event from a log that was never compacted.
-            _ if log.history == History::Whole && is_of_this_namespace == Some(true) => Loss::DeletedLog,
+            _ if log.history == KnownPast::Whole && is_of_this_namespace == Some(true) => LostBy::DeletedLog,
             _ => {
                 deleted += 1;
                 continue;
             }
         };
-        let is_certain = fate == Fate::Skipped || (cause == Loss::Compaction && nobody_deletes);
+        let is_certain = fate == Fate::Skipped || (cause == LostBy::Compaction && nobody_deletes);
         let confidence = if is_certain { Confidence::Certain } else { Confidence::Possible };
         lost.push(LostPolicies { event, cause, confidence });
     }

@@ -18,7 +18,7 @@ pub struct Report {
     pub covers: Coverage,
     /// The kinds of all the namespaces' doubts, each once.
     pub doubt_kinds: Vec<DoubtKind>,
-    /// By name.
+    /// Sorted by name.
     pub namespaces: Vec<NamespaceReport>,
     /// The sums over all namespaces.
     pub totals: Counts,

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::error::Error;
 use super::folded::{Folded, FoldedNamespace};
-use super::recover::{Loss, LostPolicies};
+use super::recover::{LostBy, LostPolicies};
 use super::report::{Confidence, Coverage, NamespaceReport, Recovered, Report};
 use crate::avro::json;
 use crate::changelog::{Doubt, Gap, GapKind, Verdict};
@@ -125,7 +125,8 @@ impl NamespaceReport {
 fn reinstated(namespace: &FoldedNamespace<'_>) -> Vec<Recovered> {
     let Some(log) = namespace.source.log().filter(|log| !log.reinstated_ledgers.is_empty()) else { return Vec::new() };
     let events = namespace.state.live.iter().filter(|event| log.reinstated_ledgers.contains(&event.origin.ledger));
-    let lost = events.map(|&event| LostPolicies { event, cause: Loss::SkippedLedger, confidence: Confidence::Certain });
+    let lost =
+        events.map(|&event| LostPolicies { event, cause: LostBy::SkippedLedger, confidence: Confidence::Certain });
     lost.map(|lost| lost.report()).collect()
 }
 

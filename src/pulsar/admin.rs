@@ -26,7 +26,7 @@ pub struct Stats {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Schema {
+pub struct SchemaVersion {
     /// `schemas get --version` does not print it.
     pub version: Option<i64>,
     pub text: String,
@@ -35,7 +35,7 @@ pub struct Schema {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Document {
     Stats(Vec<Stats>),
-    Schemas(Vec<Schema>),
+    Schemas(Vec<SchemaVersion>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -71,12 +71,12 @@ pub fn parse(json: &Value) -> Result<Option<Document>, Error> {
 }
 
 /// The REST answers hold the schema as a string, and `pulsar-admin` prints it as an object.
-fn schema(json: &Value) -> Option<Schema> {
+fn schema(json: &Value) -> Option<SchemaVersion> {
     let text = match json.get("data").or(json.get("schemaInfo").unwrap_or(json).get("schema"))? {
         Value::String(text) => text.clone(),
         object => object.to_string(),
     };
-    text.contains("topicPoliciesEvent").then(|| Schema { version: json["version"].as_i64(), text })
+    text.contains("topicPoliciesEvent").then(|| SchemaVersion { version: json["version"].as_i64(), text })
 }
 
 fn position(json: &Value) -> Option<Position> {

@@ -9,7 +9,7 @@
 
 use prost::Message as _;
 
-use super::metadata::{BatchMember, Metadata};
+use super::metadata::{BatchMember, MessageMetadata};
 use super::proto::message;
 use super::{Error, Position, compression, within};
 use crate::bytes::{Reader, put_sized};
@@ -20,7 +20,7 @@ const CHECKSUM: [u8; 2] = [0x0e, 0x01];
 
 #[derive(Debug)]
 pub struct Entry<'a> {
-    pub metadata: Metadata<'a>,
+    pub metadata: MessageMetadata<'a>,
     encoded_metadata: &'a [u8],
     payload: &'a [u8],
 }
@@ -59,7 +59,7 @@ impl<'a> Entry<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
         let mut reader = Reader(split_checksum(bytes).ok_or(Error::Malformed("framing"))?.1);
         let encoded_metadata = reader.sized().ok_or(Error::Malformed("framing"))?;
-        let metadata = Metadata::parse(encoded_metadata).ok_or(Error::Malformed("metadata"))?;
+        let metadata = MessageMetadata::parse(encoded_metadata).ok_or(Error::Malformed("metadata"))?;
         Ok(Entry { metadata, encoded_metadata, payload: reader.0 })
     }
 
@@ -73,11 +73,11 @@ impl<'a> Entry<'a> {
     ) -> Result<(), Error> {
         let metadata = &self.metadata;
         let payload = match metadata {
-            Metadata { marker: true, .. } => return Ok(()),
-            Metadata { encrypted: true, .. } => return Err(Error::Encrypted),
-            Metadata { chunks: 2.., .. } => return Err(Error::Chunked),
-            Metadata { compression: compression::NONE, .. } => self.payload,
-            Metadata { uncompressed_size: 0, .. } if metadata.batch_size.is_none() => &[],
+            MessageMetadata { marker: true, .. } => return Ok(()),
+            MessageMetadata { encrypted: true, .. } => return Err(Error::Encrypted),
+            MessageMetadata { chunks: 2.., .. } => return Err(Error::Chunked),
+            MessageMetadata { compression: compression::NONE, .. } => self.payload,
+            MessageMetadata { uncompressed_size: 0, .. } if metadata.batch_size.is_none() => &[],
             _ => keep(compression::decompress(metadata.compression, self.payload, metadata.uncompressed_size)?),
         };
         let Some(count) = metadata.batch_size else {
@@ -106,7 +106,8 @@ impl<'a> Entry<'a> {
     /// removed members remain as empty placeholders, that list renumbers nothing.
     #[cold]
     fn survivors(&self) -> Result<Vec<i32>, Error> {
-        let metadata = message::Metadata::decode(self.encoded_metadata).map_err(|_| Error::Malformed("metadata"))?;
+        let metadata =
+            message::Metadata::decode(self.encoded_metadata).map_err(|_| Error::Malformed("metadata"))?;
         let plain = compression::decompress(self.metadata.compression, self.payload, self.metadata.uncompressed_size)?;
         let mut reader = Reader(&plain);
         let placeholders = std::iter::from_fn(|| next_member(&mut reader)).any(|(member, _)| member.compacted_out);
@@ -170,7 +171,11 @@ mod tests {
     }
 
     fn batch(size: i32, surviving_indexes: &[i32]) -> message::Metadata {
-        message::Metadata { batch_size: Some(size), surviving_indexes: surviving_indexes.into(), ..Default::default() }
+        message::Metadata {
+            batch_size: Some(size),
+            surviving_indexes: surviving_indexes.into(),
+            ..Default::default()
+        }
     }
 
     fn indexes(bytes: &[u8]) -> Result<Vec<i32>, Error> {

@@ -6,7 +6,7 @@ use crate::bytes::Reader;
 
 /// The fields of `proto::message::Metadata` that reading needs.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Metadata<'a> {
+pub struct MessageMetadata<'a> {
     pub publish_time: u64,
     pub key: Option<&'a [u8]>,
     pub replicate_to_count: u32,
@@ -97,7 +97,7 @@ const ENCRYPTION_KEYS_FIELD: u64 = 13;
 const MARKER_TYPE_FIELD: u64 = 20;
 const COMPACTED_BATCH_INDEXES_FIELD: u64 = 31;
 
-impl<'a> Metadata<'a> {
+impl<'a> MessageMetadata<'a> {
     #[inline(always)]
     pub fn parse(encoded: &'a [u8]) -> Option<Self> {
         parse!(encoded, usually PRODUCER_NAME, SEQUENCE_ID, PUBLISH_TIME, KEY, UNCOMPRESSED_SIZE, BATCH_SIZE,
@@ -163,7 +163,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let mut maybe = |limit: i32| random.bool().then(|| random.i32(0..limit));
-            let sent = message::Metadata {
+            let sent = message::MessageMetadata {
                 producer_name: "lab-0-0".into(),
                 sequence_id: u64::MAX,
                 publish_time: (maybe(i32::MAX).unwrap_or(0) as u64) << 11,
@@ -179,7 +179,7 @@ mod tests {
                 chunks: maybe(9),
                 surviving_indexes: maybe(9).into_iter().collect(),
             };
-            let expected = Metadata {
+            let expected = MessageMetadata {
                 publish_time: sent.publish_time,
                 key: sent.key.as_deref().map(str::as_bytes),
                 replicate_to_count: sent.replicate_to.len() as u32,
@@ -192,7 +192,7 @@ mod tests {
                 chunks: sent.chunks() as u64,
                 lists_survivors: !sent.surviving_indexes.is_empty(),
             };
-            assert_eq!(Metadata::parse(&sent.encode_to_vec()).as_ref(), Some(&expected));
+            assert_eq!(MessageMetadata::parse(&sent.encode_to_vec()).as_ref(), Some(&expected));
 
             let member = message::BatchMember {
                 key: sent.key.clone(),

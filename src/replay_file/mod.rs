@@ -71,10 +71,10 @@ pub struct SavedFrom {
 }
 
 /// The header's entries, in the order that they are written in.
-type Metadata = BTreeMap<String, Vec<u8>>;
+type HeaderEntries = BTreeMap<String, Vec<u8>>;
 
 /// The CRC32C of all blocks, continued over every header entry but the checksum's own.
-fn checksum(blocks: u32, metadata: &Metadata) -> String {
+fn checksum(blocks: u32, metadata: &HeaderEntries) -> String {
     let entries =
         metadata.iter().filter(|(key, _)| *key != CHECKSUM_KEY).flat_map(|(key, value)| [key.as_bytes(), value]);
     format!("crc32c:{:08x}", entries.fold(blocks, crc32c::crc32c_append))

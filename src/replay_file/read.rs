@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::{
-    CHECKSUM_KEY, FORMAT, FORMAT_KEY, Header, MAGIC, MODE_KEY, Metadata, Mode, RECORDS_KEY, SAVED_FROM_KEY, SAVED_KEY,
-    SCHEMA_KEY, SYNC, SavedFrom, TARGET_KEY, VERDICTS_KEY, checksum,
+    CHECKSUM_KEY, FORMAT, FORMAT_KEY, Header, HeaderEntries, MAGIC, MODE_KEY, Mode, RECORDS_KEY, SAVED_FROM_KEY,
+    SAVED_KEY, SCHEMA_KEY, SYNC, SavedFrom, TARGET_KEY, VERDICTS_KEY, checksum,
 };
 use crate::avro::{self, wire};
 use crate::bytes::Reader;
@@ -43,7 +43,7 @@ impl ReplayFile {
     pub fn open(file: &[u8]) -> Result<Self, Error> {
         let mut reader = Reader(file);
         let offset = |reader: &Reader<'_>| file.len() - reader.0.len();
-        let mut metadata = Metadata::new();
+        let mut metadata = HeaderEntries::new();
         let has_magic = reader.skip_prefix(MAGIC);
         let entries = wire::items(&mut reader, |reader| {
             metadata.insert(wire::string(reader)?.to_owned(), wire::bytes(reader)?.to_vec());

@@ -3,7 +3,7 @@
 use std::io::{self, Seek, Write};
 
 use super::{
-    CHECKSUM_KEY, FORMAT, FORMAT_KEY, Header, MAGIC, MODE_KEY, Metadata, RECORDS_KEY, SAVED_FROM_KEY, SAVED_KEY,
+    CHECKSUM_KEY, FORMAT, FORMAT_KEY, Header, HeaderEntries, MAGIC, MODE_KEY, RECORDS_KEY, SAVED_FROM_KEY, SAVED_KEY,
     SCHEMA_KEY, SYNC, TARGET_KEY, VERDICTS_KEY, checksum,
 };
 use crate::avro::wire;
@@ -60,7 +60,7 @@ impl Block {
 
 pub struct Writer<W> {
     out: W,
-    metadata: Metadata,
+    metadata: HeaderEntries,
     records: u64,
     checksum: u32,
 }

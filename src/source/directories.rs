@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Error;
 use super::entries::Scanned;
-use super::walk::{Input, Kind};
+use super::walk::{Input, InputKind};
 use crate::bookkeeper::cookie::Cookie;
 use crate::bookkeeper::journal;
 use crate::changelog::bookies::{Directory, Flaw};
@@ -23,7 +23,7 @@ struct EntryLogs {
 /// By folder. A damaged cookie is left out, and its bookie then proves nothing.
 pub fn cookies(inputs: &[Input]) -> Result<BTreeMap<&Path, Cookie>, Error> {
     let mut cookies = BTreeMap::new();
-    for input in inputs.iter().filter(|input| input.kind == Kind::Cookie) {
+    for input in inputs.iter().filter(|input| input.kind == InputKind::Cookie) {
         cookies.extend(Cookie::parse(&String::from_utf8_lossy(&input.text()?)).map(|cookie| (input.folder(), cookie)));
     }
     Ok(cookies)
@@ -66,12 +66,12 @@ fn read_directory(
     let mut logs = EntryLogs::default();
     for (input, scanned) in files {
         match (input.kind, scanned) {
-            (Kind::EntryLog, Some(scanned)) => logs.is_empty.extend(input.number().zip(Some(scanned.is_empty))),
-            (Kind::Journal, _) => directory.journals.extend(input.number()),
-            (Kind::LastMark, _) => {
+            (InputKind::EntryLog, Some(scanned)) => logs.is_empty.extend(input.number().zip(Some(scanned.is_empty))),
+            (InputKind::Journal, _) => directory.journals.extend(input.number()),
+            (InputKind::LastMark, _) => {
                 directory.marked_journal = directory.marked_journal.max(journal::marked_journal(&input.content()?));
             }
-            (Kind::LastLogId, _) => {
+            (InputKind::LastLogId, _) => {
                 logs.last_id = u64::from_str_radix(String::from_utf8_lossy(&input.text()?).trim(), 16).ok();
             }
             _ => {}

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rayon::prelude::*;
 
 use super::content::Content;
-use super::walk::{Input, Kind};
+use super::walk::{Input, InputKind};
 use super::{Error, Inputs, text};
 use crate::bookkeeper::digest::{self, Verifier};
 use crate::bookkeeper::entry_log::{self, LedgersMap};
@@ -130,7 +130,8 @@ impl<'a> Scanner<'a> {
 
     /// Parallel to `inputs`. A file that has vanished gives `None`.
     pub fn scan_all(&self, inputs: &[Input]) -> Result<Vec<Option<Scanned>>, Error> {
-        let holds_entries = |input: &&Input| matches!(input.kind, Kind::EntryLog | Kind::Journal | Kind::Dump);
+        let holds_entries =
+            |input: &&Input| matches!(input.kind, InputKind::EntryLog | InputKind::Journal | InputKind::Dump);
         self.progress.begin("scanning", inputs.iter().filter(holds_entries).map(|input| input.size).sum(), Unit::Bytes);
         let scanned = inputs.par_iter().with_max_len(1).map(|input| match self.scan_input(input) {
             Err(Error::Read { source, .. })
@@ -145,8 +146,8 @@ impl<'a> Scanner<'a> {
 
     fn scan_input(&self, input: &Input) -> Result<Scanned, Error> {
         Ok(match input.kind {
-            Kind::EntryLog => self.scan_entry_log(input, input.content()?),
-            Kind::Journal => {
+            InputKind::EntryLog => self.scan_entry_log(input, input.content()?),
+            InputKind::Journal => {
                 let content = input.content()?;
                 let (mut scanned, ends_in_zeros) =
                     self.scan(input, &content, journal::first_record(&content)..content.len());
@@ -154,7 +155,7 @@ impl<'a> Scanner<'a> {
                 scanned.flaw = scanned.flaw.or((!ends_in_zeros).then(|| Flaw::CutJournal(input.name.clone())));
                 scanned
             }
-            Kind::Dump => {
+            InputKind::Dump => {
                 let content = text::dump(input, self.verifier, self.progress)?;
                 self.scan(input, &content, 0..content.len()).0
             }
@@ -185,12 +186,12 @@ impl<'a> Scanner<'a> {
 
     /// Also says whether the records ended in preallocated zeros.
     pub fn scan(&self, input: &Input, content: &Content, records: Range<usize>) -> (Scanned, bool) {
-        let framing = if input.kind == Kind::Journal { Framing::Journal } else { Framing::EntryLog };
-        let is_original = input.kind != Kind::Dump;
+        let framing = if input.kind == InputKind::Journal { Framing::Journal } else { Framing::EntryLog };
+        let is_original = input.kind != InputKind::Dump;
         let filter = FileFilter {
             scanner: self,
             content,
-            counts_as_progress: matches!(input.kind, Kind::EntryLog | Kind::Journal),
+            counts_as_progress: matches!(input.kind, InputKind::EntryLog | InputKind::Journal),
         };
         content.mapped().into_iter().for_each(|mapped| mapped.expect_scan());
         let found = scan::scan(&content[..records.end], records.start, framing, &filter);
@@ -207,7 +208,10 @@ impl<'a> Scanner<'a> {
             unreadable: found.unreadable.iter().map(unreadable).collect(),
             // A bundle's manifest has the highest ledger of the files that it was made from.
             highest_ledgers: Vec::from_iter(
-                found.highest_ledger.filter(|_| input.kind != Kind::Bundle).map(|id| (NamespaceScope::default(), id)),
+                found
+                    .highest_ledger
+                    .filter(|_| input.kind != InputKind::Bundle)
+                    .map(|id| (NamespaceScope::default(), id)),
             ),
             ..Evidence::default()
         };

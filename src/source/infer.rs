@@ -15,7 +15,7 @@ use crate::pulsar::names;
 
 /// The schema that some events were written with, and the doubt to report if it had to be guessed.
 #[derive(Clone)]
-pub struct Writer {
+pub struct SchemaChoice {
     /// The error says why there is none.
     pub schema: Result<SchemaId, String>,
     pub doubt: Option<Doubt>,
@@ -33,7 +33,7 @@ pub fn spells(name: &[u8], [domain, tenant, namespace, local]: [&[u8]; 4]) -> bo
     !local.is_empty() && rest() == Some(local)
 }
 
-pub(super) fn writer(dataset: &Dataset, namespace: &Namespace, page: Page<'_>, version: Option<i64>) -> Writer {
+pub(super) fn writer(dataset: &Dataset, namespace: &Namespace, page: Page<'_>, version: Option<i64>) -> SchemaChoice {
     let (stored, hash, unnumbered) = match (&namespace.body, version) {
         (Body::Log(log), _) => {
             let WriterSchemas { by_version, hashes, unnumbered } = &log.schemas;
@@ -60,7 +60,7 @@ pub(super) fn writer(dataset: &Dataset, namespace: &Namespace, page: Page<'_>, v
             log.dead.iter().any(|dead| matches!(page, Page::Ledger(segment, _) if std::ptr::eq(segment, &dead.segment)))
         };
         if !namespace.log().is_some_and(is_dead) || schema.as_ref().is_ok_and(|id| fitting(vec![*id]).is_some()) {
-            return Writer { schema, doubt: None };
+            return SchemaChoice { schema, doubt: None };
         }
     }
 
@@ -72,16 +72,16 @@ pub(super) fn writer(dataset: &Dataset, namespace: &Namespace, page: Page<'_>, v
     match from_inputs.or_else(|| fitting(built_in())) {
         Some(Ok(id)) => {
             let doubt = Doubt::GuessedSchema { version, releases: dataset.schemas[id].label() };
-            Writer { schema: Ok(id), doubt: was_guessed.then_some(doubt) }
+            SchemaChoice { schema: Ok(id), doubt: was_guessed.then_some(doubt) }
         }
         Some(Err(ids)) => {
             let [first, second] = ids.map(|id| dataset.schemas[id].label());
             let reason = format!(
                 "the inputs lack {name}, and its events mean one thing to {first} and another to {second}. {settle}"
             );
-            Writer { schema: Err(reason), doubt: None }
+            SchemaChoice { schema: Err(reason), doubt: None }
         }
-        None => Writer {
+        None => SchemaChoice {
             schema: Err(format!("the inputs lack {name}, and no known schema fits its events. {settle}")),
             doubt: None,
         },

@@ -31,7 +31,7 @@ fn lenient_schema() -> String {
     [("limit", "long"), ("limitTime", "int")].into_iter().fold(TABLE[TABLE.len() - 1].text.to_owned(), optional)
 }
 
-struct Encoder<'a> {
+struct RowEncoder<'a> {
     schemas: &'a Schemas,
     /// The first that fits a row is taken for its writer, so that the row keeps just the fields that it has.
     candidates: Vec<(SchemaId, HashSet<String>)>,
@@ -58,7 +58,7 @@ pub fn read(input: &Input, schemas: &Schemas, given: Option<SchemaId>) -> Result
         .chain(built_in.map_err(|problem| input.invalid(problem))?)
         .map(|id| (id, fields(id)))
         .collect();
-    let mut encoder = Encoder { schemas, candidates, lenient, seen: HashSet::new(), blocks: BTreeMap::new() };
+    let mut encoder = RowEncoder { schemas, candidates, lenient, seen: HashSet::new(), blocks: BTreeMap::new() };
 
     let content = input.text()?;
     let invalid = |offset, problem: String| input.invalid_at_line(text::line_at(&content, offset), problem);
@@ -82,7 +82,7 @@ pub fn read(input: &Input, schemas: &Schemas, given: Option<SchemaId>) -> Result
     Ok(encoder.blocks.into_iter().map(namespace).collect())
 }
 
-impl Encoder<'_> {
+impl RowEncoder<'_> {
     fn add(&mut self, mut row: Value) -> Result<(), String> {
         let fields = row.as_object().ok_or("expected an object with topic, global and policies")?;
         if let Some(unknown) = fields.keys().find(|name| !ROW_FIELDS.contains(&name.as_str())) {

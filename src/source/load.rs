@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::namespace::{Body, Namespace, Records};
-use super::walk::{self, Input, Kind};
+use super::walk::{self, Input, InputKind};
 use super::{Dataset, Error, Inputs, Needs, as_url, json_lines, live, provenance};
 use crate::avro::json::suggestion;
 use crate::broker::Cluster;
@@ -34,8 +34,8 @@ impl Dataset {
         dataset.load_logs(&walked, inputs, needs, progress)?;
         for input in &walked.inputs {
             match input.kind {
-                Kind::ReplayFile => dataset.load_replay_file(input)?,
-                Kind::JsonLines => {
+                InputKind::ReplayFile => dataset.load_replay_file(input)?,
+                InputKind::JsonLines => {
                     dataset.namespaces.extend(json_lines::read(input, &dataset.schemas, dataset.given_schema)?)
                 }
                 _ => {}
@@ -45,7 +45,7 @@ impl Dataset {
             let cluster = Cluster::connect(url, &inputs.access)?;
             dataset.provenance.push(provenance::of_cluster(&cluster)?);
             let live_reads = live::read(&cluster, inputs, progress)?;
-            // A namespace that has been deleted since is in no list of a live cluster.
+            // A live cluster cannot list the namespaces that were deleted after the time in `--as-of`.
             dataset.covers_cluster |= inputs.as_of.is_none();
             dataset.namespaces.extend(
                 live_reads

@@ -9,7 +9,7 @@ use super::content::Content;
 use super::entries::Scanner;
 use super::metadata_files::MetadataFiles;
 use super::namespace::{Body, Namespace};
-use super::walk::{Input, Kind, Walked};
+use super::walk::{Input, InputKind, Walked};
 use super::{Dataset, Error, Inputs, Needs, directories};
 use crate::bookkeeper::digest::Verifier;
 use crate::bundle::{self, Manifest};
@@ -41,7 +41,7 @@ impl Dataset {
         needs: Needs,
         progress: &dyn Progress,
     ) -> Result<(), Error> {
-        let bundles = walked.inputs.iter().filter(|input| input.kind == Kind::Bundle);
+        let bundles = walked.inputs.iter().filter(|input| input.kind == InputKind::Bundle);
         let mut bundles = bundles.map(Bundle::open).collect::<Result<Vec<_>, _>>()?;
         let has_files = bundles.len() < walked.inputs.len();
         self.offered = bundles
@@ -141,7 +141,7 @@ impl Dataset {
     }
 
     fn resolve_logs(&mut self, inputs: &Inputs) -> Result<(), Error> {
-        // Compacted ledgers never have a password, so going on would pass them off as the whole log.
+        // Only data ledgers have a password. Going on without them would pass the compacted ledger off as the whole log.
         let lacks_password = |(ledger, namespace): &(&i64, &String)| {
             inputs.selects(namespace) && self.metadata.ledger(**ledger).is_none()
         };
@@ -150,7 +150,7 @@ impl Dataset {
         }
 
         let selects = |namespace: &str| self.selects(inputs, namespace);
-        let request = changelog::Request { selects: &selects, as_of: inputs.as_of, recovers: inputs.recover_lost };
+        let request = changelog::LogRequest { selects: &selects, as_of: inputs.as_of, recovers: inputs.recover_lost };
         let resolved = changelog::resolve(&self.store, &self.metadata, &self.kinds, &request);
         for mut log in resolved.logs {
             let (name, assessment) = (log.namespace.clone(), std::mem::take(&mut log.assessment));

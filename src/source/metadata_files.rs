@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::walk::{Input, Kind};
+use super::walk::{Input, InputKind};
 use super::{Error, text};
 use crate::metadata::{self, Ledgers, Metadata, Source, ledger_list, tags};
 use crate::zookeeper;
@@ -26,14 +26,14 @@ impl MetadataFiles {
         let (mut files, mut lists) = (MetadataFiles::default(), Vec::new());
         for input in inputs {
             match input.kind {
-                Kind::LedgerList => lists.push(text::ledger_list(input)?),
-                Kind::AdminJson if text::admin_json(input, &mut files.documents)? => {}
-                Kind::AdminJson if input.is_named => {
+                InputKind::LedgerList => lists.push(text::ledger_list(input)?),
+                InputKind::AdminJson if text::admin_json(input, &mut files.documents)? => {}
+                InputKind::AdminJson if input.is_named => {
                     return Err(
                         input.invalid("this JSON is neither the stats nor the schemas of a __change_events topic")
                     );
                 }
-                Kind::AdminJson => files.skipped += 1,
+                InputKind::AdminJson => files.skipped += 1,
                 _ => {}
             }
         }
@@ -94,9 +94,9 @@ impl MetadataFiles {
 fn zookeeper_members(inputs: &[Input]) -> Vec<Vec<&Input>> {
     let folders_with =
         |kind| inputs.iter().filter(|input| input.kind == kind).map(Input::folder).collect::<BTreeSet<_>>();
-    let (with_snapshots, with_logs) = (folders_with(Kind::Snapshot), folders_with(Kind::TransactionLog));
+    let (with_snapshots, with_logs) = (folders_with(InputKind::Snapshot), folders_with(InputKind::TransactionLog));
     let mut members = BTreeMap::<_, Vec<_>>::new();
-    for input in inputs.iter().filter(|input| matches!(input.kind, Kind::Snapshot | Kind::TransactionLog)) {
+    for input in inputs.iter().filter(|input| matches!(input.kind, InputKind::Snapshot | InputKind::TransactionLog)) {
         let folder = input.folder();
         let in_common = |other: &&Path| {
             let (own, other) = (folder.as_os_str().as_encoded_bytes(), other.as_os_str().as_encoded_bytes());
@@ -121,7 +121,9 @@ fn read_zookeeper(
         let first_zxid = zookeeper::zxid_in_name(input.file_name()).ok_or_else(|| input.invalid(misnamed))?;
         // A compressed snapshot that cannot be unpacked is one more damaged snapshot.
         let content = match input.content() {
-            Err(Error::Read { source, .. }) if input.kind == Kind::Snapshot && source.raw_os_error().is_none() => None,
+            Err(Error::Read { source, .. }) if input.kind == InputKind::Snapshot && source.raw_os_error().is_none() => {
+                None
+            }
             content => Some(content?),
         };
         contents.push((input, first_zxid, content));
@@ -136,7 +138,12 @@ fn read_zookeeper(
             })
             .collect::<Vec<_>>()
     };
-    let read = metadata::zookeeper::source(&files(Kind::Snapshot), &files(Kind::TransactionLog), cluster, with_topics);
+    let read = metadata::zookeeper::source(
+        &files(InputKind::Snapshot),
+        &files(InputKind::TransactionLog),
+        cluster,
+        with_topics,
+    );
     let (source, damaged) = read.map_err(|problem| Error::ZooKeeper(problem.into()))?;
     notes.extend(damaged.iter().map(|file| format!("{file} is damaged, and an older snapshot was used")));
     Ok(source)

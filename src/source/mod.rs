@@ -92,7 +92,7 @@ pub struct Needs {
     pub nothing_is_fine: bool,
 }
 
-type Problem = Box<dyn std::error::Error + Send + Sync>;
+type BoxedError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why the inputs could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -102,9 +102,9 @@ pub enum Error {
     #[error("cannot read {path}: {source}")]
     Read { path: String, source: std::io::Error },
     #[error("{place}: {problem}")]
-    Invalid { place: String, problem: Problem },
+    Invalid { place: String, problem: BoxedError },
     #[error("{0}")]
-    ZooKeeper(Problem),
+    ZooKeeper(BoxedError),
     #[error(transparent)]
     Cluster(#[from] crate::broker::Error),
     #[error(
@@ -146,7 +146,7 @@ pub struct FileCounts {
 /// The loaded inputs. Events borrow from it.
 #[derive(Default)]
 pub struct Dataset {
-    /// By name.
+    /// Sorted by name.
     pub namespaces: Vec<Namespace>,
     pub schemas: Schemas,
     pub store: Store,

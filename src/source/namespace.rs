@@ -8,7 +8,7 @@ use super::content::Content;
 use super::events::EventReader;
 use super::{Dataset, infer};
 use crate::bytes::Reader;
-use crate::changelog::{Assessment, Gap, GapKind, History, LiveRead, Log, Segment};
+use crate::changelog::{Assessment, Gap, GapKind, KnownPast, LiveRead, Log, Segment};
 use crate::policy::event::Event;
 use crate::policy::schema::SchemaId;
 use crate::pulsar::Position;
@@ -41,7 +41,7 @@ pub struct Namespace {
     /// What was known before any event was read.
     pub assessment: Assessment,
     pub body: Body,
-    writers: Mutex<HashMap<WriterKey, Arc<OnceLock<infer::Writer>>>>,
+    writers: Mutex<HashMap<WriterKey, Arc<OnceLock<infer::SchemaChoice>>>>,
 }
 
 /// Up to about a thousand entries, which can be read apart from all others.
@@ -73,17 +73,17 @@ impl Namespace {
     }
 
     /// The schema of the events in `page`'s ledger that name `version`. It is worked out once.
-    pub(super) fn writer(&self, dataset: &Dataset, page: Page<'_>, version: Option<i64>) -> infer::Writer {
+    pub(super) fn writer(&self, dataset: &Dataset, page: Page<'_>, version: Option<i64>) -> infer::SchemaChoice {
         let key = (page.ledger().unwrap_or(-1), version);
         let cell = self.writers.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
         cell.get_or_init(|| infer::writer(dataset, self, page, version)).clone()
     }
 
     /// What compaction has erased of it. `None` for a file of records, which does not say.
-    pub fn history(&self) -> Option<History> {
+    pub fn history(&self) -> Option<KnownPast> {
         match &self.body {
             Body::Log(log) => Some(log.history),
-            Body::LiveRead(live_read) => Some(History::of_live_read(live_read)),
+            Body::LiveRead(live_read) => Some(KnownPast::of_live_read(live_read)),
             Body::Records(_) => None,
         }
     }

@@ -122,8 +122,11 @@ pub fn admin_json(input: &Input, metadata: &mut Metadata) -> Result<bool, Error>
                 metadata.stats.extend(all.into_iter().map(|stats| LogStats::new(stats, &file)))
             }
             Some(Document::Schemas(all)) => {
-                let document =
-                    |admin::Schema { version, text }| SchemaDocument { folder: stats::folder(&file), version, text };
+                let document = |admin::SchemaVersion { version, text }| SchemaDocument {
+                    folder: stats::folder(&file),
+                    version,
+                    text,
+                };
                 metadata.schemas.extend(all.into_iter().map(document));
             }
             None => continue,

@@ -19,7 +19,7 @@ const MAGIC_BYTES: usize = 512;
 const TEXT_HEAD_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum InputKind {
     EntryLog,
     Journal,
     Cookie,
@@ -43,7 +43,7 @@ pub struct Input {
     pub path: PathBuf,
     /// False for a file found by walking.
     pub is_named: bool,
-    pub kind: Kind,
+    pub kind: InputKind,
     pub size: u64,
     origin: ByteSource,
 }
@@ -52,7 +52,7 @@ impl Input {
     fn new(path: &Path, is_named: bool, size: u64, origin: ByteSource) -> Self {
         let name = if path == "-" { "standard input".to_owned() } else { path.display().to_string() };
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        Input { name, path, is_named, kind: Kind::Empty, size, origin }
+        Input { name, path, is_named, kind: InputKind::Empty, size, origin }
     }
 
     /// A file, a pipe or `-`, not yet recognised.
@@ -169,7 +169,7 @@ pub fn walk(paths: &[&Path]) -> Result<Walked, Error> {
     let kinds: Vec<_> = files.par_iter().map(recognise).collect();
     for (input, kind) in files.into_iter().zip(kinds) {
         match kind {
-            Ok(Some(Kind::ReplayFile | Kind::JsonLines) | None) if !input.is_named => walked.skipped += 1,
+            Ok(Some(InputKind::ReplayFile | InputKind::JsonLines) | None) if !input.is_named => walked.skipped += 1,
             Ok(Some(kind)) => walked.inputs.push(Input { kind, ..input }),
             Ok(None) => return Err(input.invalid(why_unknown(&input))),
             Err(error) if error.kind() == ErrorKind::NotFound && !input.is_named => walked.vanished.push(input.path),
@@ -192,15 +192,15 @@ fn why_unknown(input: &Input) -> &'static str {
     }
 }
 
-fn recognise(input: &Input) -> io::Result<Option<Kind>> {
+fn recognise(input: &Input) -> io::Result<Option<InputKind>> {
     let head = input.origin.head(MAGIC_BYTES)?;
     let magics: [(&[u8], _); 6] = [
-        (&entry_log::MAGIC, Kind::EntryLog),
-        (&journal::MAGIC, Kind::Journal),
-        (&zookeeper::SNAPSHOT_MAGIC, Kind::Snapshot),
-        (&zookeeper::LOG_MAGIC, Kind::TransactionLog),
-        (&bundle::MAGIC, Kind::Bundle),
-        (&replay_file::MAGIC, Kind::ReplayFile),
+        (&entry_log::MAGIC, InputKind::EntryLog),
+        (&journal::MAGIC, InputKind::Journal),
+        (&zookeeper::SNAPSHOT_MAGIC, InputKind::Snapshot),
+        (&zookeeper::LOG_MAGIC, InputKind::TransactionLog),
+        (&bundle::MAGIC, InputKind::Bundle),
+        (&replay_file::MAGIC, InputKind::ReplayFile),
     ];
     match magics
         .into_iter()
@@ -227,47 +227,49 @@ fn recognise(input: &Input) -> io::Result<Option<Kind>> {
 fn zero_bytes_hide_an_input(input: &Input, mut text: Vec<u8>) -> bool {
     text.retain(|byte| *byte != 0);
     match by_text(&text) {
-        Some(Kind::JsonLines | Kind::Empty) => input.is_named,
+        Some(InputKind::JsonLines | InputKind::Empty) => input.is_named,
         kind => kind.is_some(),
     }
 }
 
 /// For the files that have no magic, and for those whose magic is damaged or not yet written.
-fn by_name(input: &Input, head: &[u8]) -> Option<Kind> {
+fn by_name(input: &Input, head: &[u8]) -> Option<InputKind> {
     let mut parts = input.file_name().split('.');
     let in_bookie = || head.is_empty() || input.folder().join("VERSION").exists();
     let in_zookeeper = || input.folder().ends_with("version-2") && zookeeper::zxid_in_name(input.file_name()).is_some();
     Some(match (parts.next()?, parts.next()) {
-        ("VERSION", _) if in_bookie() || memmem::find(head, b"bookieHost").is_some() => Kind::Cookie,
-        ("lastMark", _) => Kind::LastMark,
-        ("lastId", _) => Kind::LastLogId,
-        ("DIRTY", _) => Kind::Empty,
-        ("snapshot", _) if in_zookeeper() => Kind::Snapshot,
-        ("log", _) if in_zookeeper() => Kind::TransactionLog,
-        (_, Some("log")) if input.number().is_some() && in_bookie() => Kind::EntryLog,
-        (_, Some("txn")) if input.number().is_some() && in_bookie() => Kind::Journal,
+        ("VERSION", _) if in_bookie() || memmem::find(head, b"bookieHost").is_some() => InputKind::Cookie,
+        ("lastMark", _) => InputKind::LastMark,
+        ("lastId", _) => InputKind::LastLogId,
+        ("DIRTY", _) => InputKind::Empty,
+        ("snapshot", _) if in_zookeeper() => InputKind::Snapshot,
+        ("log", _) if in_zookeeper() => InputKind::TransactionLog,
+        (_, Some("log")) if input.number().is_some() && in_bookie() => InputKind::EntryLog,
+        (_, Some("txn")) if input.number().is_some() && in_bookie() => InputKind::Journal,
         _ => return None,
     })
 }
 
-fn by_text(text: &[u8]) -> Option<Kind> {
+fn by_text(text: &[u8]) -> Option<InputKind> {
     let has = |marker: &str| memmem::find(text, marker.as_bytes()).is_some();
     let has_key = |key: &str| {
         let quoted = format!("\"{key}\"");
         memmem::find_iter(text, &quoted).any(|at| text[at + quoted.len()..].trim_ascii_start().starts_with(b":"))
     };
     Some(match () {
-        () if has_key("topic") && !has_key("ledgers") && (has_key("policies") || has_key("global")) => Kind::JsonLines,
-        () if memmem::find(text, dump::MARKER).is_some() || has("\n00000000 0E 01 ") => Kind::Dump,
-        () if has("ledgerID: ") && (has("LedgerMetadata{") || has("ListLedgersCommand")) => Kind::LedgerList,
+        () if has_key("topic") && !has_key("ledgers") && (has_key("policies") || has_key("global")) => {
+            InputKind::JsonLines
+        }
+        () if memmem::find(text, dump::MARKER).is_some() || has("\n00000000 0E 01 ") => InputKind::Dump,
+        () if has("ledgerID: ") && (has("LedgerMetadata{") || has("ListLedgersCommand")) => InputKind::LedgerList,
         () if ["lastConfirmedEntry", "entriesAddedCounter", "ledgers", "getSchemaResponses", "schemaInfo"]
             .into_iter()
             .any(has_key) =>
         {
-            Kind::AdminJson
+            InputKind::AdminJson
         }
-        () if has("topicPoliciesEvent") && (has_key("data") || has_key("schema")) => Kind::AdminJson,
-        () if has("org.apache.bookkeeper") && has(" INFO ") => Kind::Empty,
+        () if has("topicPoliciesEvent") && (has_key("data") || has_key("schema")) => InputKind::AdminJson,
+        () if has("org.apache.bookkeeper") && has(" INFO ") => InputKind::Empty,
         () => return None,
     })
 }

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::log::Transactions;
-use super::{Change, File, NodeChange, snapshot};
+use super::{File, NodeChange, Operation, snapshot};
 
 #[derive(Clone, Copy)]
 struct Counters {
@@ -27,7 +27,7 @@ impl<'a> Nodes<'a> {
             follows
         };
         match change {
-            Change::Create { node, parent_children_created } => {
+            Operation::Create { node, parent_children_created } => {
                 self.0.insert(path, Counters { version: node.version, children_created: node.children_created });
                 let parent = path.rsplit_once('/').map_or("", |(parent, _)| parent);
                 // Without a snapshot the root is not among the nodes, as no transaction creates it.
@@ -35,10 +35,10 @@ impl<'a> Nodes<'a> {
                 counters.map_or(parent.is_empty(), |parent| step(&mut parent.children_created, parent_children_created))
             }
             // A reconfiguration sets a built-in node, with the version -1.
-            Change::Set { version, .. } => {
+            Operation::Set { version, .. } => {
                 self.0.get_mut(path).map_or(version < 0, |node| step(&mut node.version, version))
             }
-            Change::Delete => self.0.remove(path).is_some(),
+            Operation::Delete => self.0.remove(path).is_some(),
         }
     }
 }

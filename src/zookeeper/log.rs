@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{Change, FILE_HEADER_SIZE, Moment, Node, NodeChange, buffer, path, skip_acl};
+use super::{FILE_HEADER_SIZE, Moment, Node, NodeChange, Operation, buffer, path, skip_acl};
 use crate::bytes::{Reader, all_zero};
 
 const END_OF_RECORD: u8 = 0x42;
@@ -114,10 +114,10 @@ fn parse_change<'a>(kind: i32, reader: &mut Reader<'a>, at: Moment) -> Option<Op
                 let _ephemeral = reader.u8()?;
             }
             let node = Node { data, created: at, children_created: 0, version: 0 };
-            of(path, Change::Create { node, parent_children_created: reader.i32()? })
+            of(path, Operation::Create { node, parent_children_created: reader.i32()? })
         }
-        SET_DATA | RECONFIG => of(path(reader)?, Change::Set { data: buffer(reader)?, version: reader.i32()? }),
-        DELETE | DELETE_CONTAINER => of(path(reader)?, Change::Delete),
+        SET_DATA | RECONFIG => of(path(reader)?, Operation::Set { data: buffer(reader)?, version: reader.i32()? }),
+        DELETE | DELETE_CONTAINER => of(path(reader)?, Operation::Delete),
         _ => None,
     })
 }

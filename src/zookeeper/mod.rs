@@ -7,7 +7,7 @@ mod log;
 mod snapshot;
 mod tree;
 
-pub use self::tree::{Break, Observer, Tree};
+pub use self::tree::{DataTree, Discontinuity, Observer};
 use crate::bytes::Reader;
 
 pub const SNAPSHOT_MAGIC: [u8; 4] = *b"ZKSN";
@@ -73,7 +73,7 @@ impl Moment {
 
 /// What a snapshot or a log says about one node.
 #[derive(Debug, Clone, Copy)]
-pub enum Change<'a> {
+pub enum Operation<'a> {
     Create { node: Node<'a>, parent_children_created: i32 },
     Set { data: &'a [u8], version: i32 },
     Delete,
@@ -84,7 +84,7 @@ pub enum Change<'a> {
 #[derive(Debug, Clone, Copy)]
 pub struct NodeChange<'a> {
     pub path: &'a str,
-    pub change: Change<'a>,
+    pub change: Operation<'a>,
     pub at: Moment,
 }
 

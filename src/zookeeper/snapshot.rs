@@ -1,6 +1,6 @@
 //! A snapshot: sessions, access lists, nodes, and an Adler-32 over all of them.
 
-use super::{Change, FILE_HEADER_SIZE, Moment, Node, NodeChange, buffer, path, skip_acl};
+use super::{FILE_HEADER_SIZE, Moment, Node, NodeChange, Operation, buffer, path, skip_acl};
 use crate::bytes::Reader;
 
 const SESSION_SIZE: usize = 12;
@@ -26,7 +26,7 @@ pub(super) fn read<'a>(file: &'a [u8], mut visit: impl FnMut(NodeChange<'a>)) ->
         let (_acl_version, _owner, children_zxid) = (reader.i32()?, reader.i64()?, reader.i64()?);
         let node = Node { data, created: Moment { zxid: created_zxid, time: created_time }, children_created, version };
         let at = Moment { zxid: modified_zxid.max(children_zxid), time: modified_time };
-        visit(NodeChange { path, change: Change::Create { node, parent_children_created: 0 }, at });
+        visit(NodeChange { path, change: Operation::Create { node, parent_children_created: 0 }, at });
     }
     let covered = &file[..file.len() - reader.0.len()];
     (reader.i64()? == i64::from(adler2::adler32_slice(covered))).then_some(())

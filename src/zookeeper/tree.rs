@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::log::{Transaction, Transactions};
-use super::{Change, Error, File, Moment, Node, NodeChange, continuity, snapshot};
+use super::{Error, File, Moment, Node, NodeChange, Operation, continuity, snapshot};
 
 /// Why changes to the nodes may be missing.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum Break {
+pub enum Discontinuity {
     NoLogAfterSnapshot,
     /// The named log does not end in preallocated zeros.
     Cut(String),
@@ -22,17 +22,17 @@ pub trait Observer<'a>: Default {
 }
 
 #[derive(Debug, Default)]
-pub struct Tree<'a, O> {
+pub struct DataTree<'a, O> {
     pub nodes: BTreeMap<&'a str, Node<'a>>,
     pub observer: O,
     pub last_zxid: i64,
     /// The observer has seen every change since this time, in milliseconds since 1970.
     pub replayed_since: i64,
-    pub broken: Option<Break>,
+    pub broken: Option<Discontinuity>,
     pub damaged_snapshots: Vec<&'a str>,
 }
 
-impl<'a, O: Observer<'a>> Tree<'a, O> {
+impl<'a, O: Observer<'a>> DataTree<'a, O> {
     pub fn load(snapshots: &[File<'a>], logs: &[File<'a>]) -> Result<Self, Error> {
         let (mut snapshots, mut logs) = (snapshots.to_vec(), logs.to_vec());
         snapshots.sort_by_key(|file| std::cmp::Reverse(file.first_zxid));
@@ -49,7 +49,8 @@ impl<'a, O: Observer<'a>> Tree<'a, O> {
             return Err(Error::Gap { file: newest.name.to_owned(), from: tree.last_zxid + 1, to: newest.first_zxid });
         }
         if has_election && tree.broken.is_none() {
-            tree.broken = continuity::first_misfit(snapshot, logs).map(|file| Break::LostBeforeElection(file.into()));
+            tree.broken =
+                continuity::first_misfit(snapshot, logs).map(|file| Discontinuity::LostBeforeElection(file.into()));
         }
         Ok(tree)
     }
@@ -72,7 +73,7 @@ impl<'a, O: Observer<'a>> Tree<'a, O> {
         let snapshot_zxid = self.last_zxid;
         let newest_in_snapshot = self.nodes.values().map(|node| node.created.time).max().unwrap_or(0);
         self.replayed_since = if snapshot_zxid == 0 { i64::MIN } else { i64::MAX };
-        self.broken = Some(Break::NoLogAfterSnapshot);
+        self.broken = Some(Discontinuity::NoLogAfterSnapshot);
         let (mut has_election, mut cut_before_election) = (false, None);
         for file in logs {
             let mut transactions = Transactions::new(file.bytes);
@@ -85,7 +86,8 @@ impl<'a, O: Observer<'a>> Tree<'a, O> {
                 if at.starts_an_epoch_after(self.last_zxid) {
                     // Ids start again, so they cannot show that the previous log has lost its end.
                     has_election = true;
-                    cut_before_election = cut_before_election.or(self.broken.take_if(|it| matches!(it, Break::Cut(_))));
+                    cut_before_election =
+                        cut_before_election.or(self.broken.take_if(|it| matches!(it, Discontinuity::Cut(_))));
                 } else if at.zxid - 1 != self.last_zxid {
                     return Err(Error::Gap { file: file.name.to_owned(), from: self.last_zxid + 1, to: at.zxid - 1 });
                 }
@@ -95,7 +97,7 @@ impl<'a, O: Observer<'a>> Tree<'a, O> {
                 self.broken = None;
             }
             if self.last_zxid > snapshot_zxid || file.first_zxid >= snapshot_zxid {
-                self.broken = transactions.was_cut().then(|| Break::Cut(file.name.to_owned()));
+                self.broken = transactions.was_cut().then(|| Discontinuity::Cut(file.name.to_owned()));
             }
         }
         self.broken = cut_before_election.or(self.broken.take());
@@ -106,7 +108,7 @@ impl<'a, O: Observer<'a>> Tree<'a, O> {
     fn apply(&mut self, node_change: NodeChange<'a>) {
         let (keeps, path) = (self.observer.observe(&node_change), node_change.path);
         match node_change.change {
-            Change::Create { node, parent_children_created } => {
+            Operation::Create { node, parent_children_created } => {
                 if let Some(parent) = path.rsplit_once('/').and_then(|(parent, _)| self.nodes.get_mut(parent)) {
                     parent.children_created = parent.children_created.max(parent_children_created);
                 }
@@ -114,8 +116,8 @@ impl<'a, O: Observer<'a>> Tree<'a, O> {
                     self.nodes.insert(path, node);
                 }
             }
-            Change::Set { data, .. } => self.nodes.get_mut(path).into_iter().for_each(|node| node.data = data),
-            Change::Delete => drop(self.nodes.remove(path)),
+            Operation::Set { data, .. } => self.nodes.get_mut(path).into_iter().for_each(|node| node.data = data),
+            Operation::Delete => drop(self.nodes.remove(path)),
         }
     }
 

@@ -3,7 +3,7 @@
 use super::{Cause, Causes, Checker};
 use crate::changelog::{Fate, Log};
 use crate::pipeline::folded::FoldedNamespace;
-use crate::pipeline::recover::Loss;
+use crate::pipeline::recover::LostBy;
 use crate::policy::release::Release;
 
 const RECOVER: &str = "copy the bookies' files now, and convert with --recover-lost";
@@ -14,12 +14,12 @@ impl<'a> Checker<'a> {
         let mut causes = Causes::default();
         for lost in self.folded.lost_policies(namespace).0 {
             let summary = match lost.cause {
-                Loss::Compaction => {
+                LostBy::Compaction => {
                     "the source's compaction has dropped these policies, which survive only in dead ledgers"
                 }
-                Loss::SkippedLedger => "the source has skipped the ledgers with these policies",
-                Loss::StrayLog => "these policies are in a log that the source's brokers do not read",
-                Loss::DeletedLog => "these policies survive only in the ledgers of a log that was deleted",
+                LostBy::SkippedLedger => "the source has skipped the ledgers with these policies",
+                LostBy::StrayLog => "these policies are in a log that the source's brokers do not read",
+                LostBy::DeletedLog => "these policies survive only in the ledgers of a log that was deleted",
             };
             causes.add(Cause::warning("lost-policies", summary, RECOVER), lost.event.topic_name());
         }

@@ -2,6 +2,7 @@
 //!
 //! A finding about the log as brokers would read it goes into `in_place`, one about the live policies into `stored`,
 //! one about what the source has lost into `ledgers`, and one about rewriting them into `conversion`. The rule behind it belongs in `policy`.
+//! Each case is added as a `Cause` with an example, and cases with equal causes become one [`Finding`].
 
 mod conversion;
 mod finding;

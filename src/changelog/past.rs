@@ -9,40 +9,40 @@ use crate::pulsar::entry::{self, Entry};
 
 /// What compaction has erased of a log. Times are in milliseconds since 1970.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum History {
+pub enum KnownPast {
     /// It was never compacted.
     #[default]
     Whole,
     /// No event that was published after this time has been erased.
     WholeSince(i64),
-    /// Compaction has passed events whose times are unknown, but not before this one.
+    /// Compaction has erased events up to an unknown time. This is the time of the last event that it kept, if any.
     ErasedPast(Option<i64>),
 }
 
-impl History {
+impl KnownPast {
     /// The time before which events are known to be erased.
     pub fn whole_since(self) -> Option<i64> {
         match self {
-            History::Whole => None,
-            History::WholeSince(time) => Some(time),
-            History::ErasedPast(time) => time,
+            KnownPast::Whole => None,
+            KnownPast::WholeSince(time) => Some(time),
+            KnownPast::ErasedPast(time) => time,
         }
     }
 
     /// Why the state at `as_of` cannot be told.
     pub fn doubt(self, as_of: i64) -> Option<Doubt> {
         match self {
-            History::Whole => None,
-            History::WholeSince(time) => (as_of < time).then_some(Doubt::CompactedSince(Some(time))),
-            History::ErasedPast(_) => Some(Doubt::CompactedSince(None)),
+            KnownPast::Whole => None,
+            KnownPast::WholeSince(time) => (as_of < time).then_some(Doubt::CompactedSince(Some(time))),
+            KnownPast::ErasedPast(_) => Some(Doubt::CompactedSince(None)),
         }
     }
 
     /// Compaction keeps no tombstones, so it can have passed events that are later than the last one that it kept.
     /// `passed` is a time that none of the passed events is after, if one is known.
     fn of(last_kept: Option<i64>, passed: Option<i64>) -> Self {
-        passed.map_or(History::ErasedPast(last_kept), |passed| {
-            History::WholeSince(last_kept.map_or(passed, |kept| kept.max(passed)))
+        passed.map_or(KnownPast::ErasedPast(last_kept), |passed| {
+            KnownPast::WholeSince(last_kept.map_or(passed, |kept| kept.max(passed)))
         })
     }
 
@@ -50,7 +50,7 @@ impl History {
     /// horizon that may be before the true one.
     pub(super) fn of_segments(context: Context<'_>, segments: &[Segment], horizon: Position, is_exact: bool) -> Self {
         let Some(compacted) = segments.iter().rfind(|segment| segment.compacted.is_some()) else {
-            return History::Whole;
+            return KnownPast::Whole;
         };
         let ends = context.ends;
         let last_kept = ends.last(compacted.ledger).and_then(|last| publish_time(last.payload, true));
@@ -63,24 +63,24 @@ impl History {
             let compacted_at = ends.metadata.ledger(compacted.ledger).and_then(|ledger| ledger.created);
             first_after.into_iter().chain(compacted_at).min()
         };
-        History::of(last_kept, at_horizon.filter(|_| has_all_after).or_else(bound))
+        KnownPast::of(last_kept, at_horizon.filter(|_| has_all_after).or_else(bound))
     }
 
     pub fn of_live_read(read: &LiveRead) -> Self {
         let of_partition = |(index, entries): (usize, &Vec<u8>)| {
             let horizon = read.horizons.get(index).copied();
             if horizon == Some(Position::START) {
-                return History::Whole;
+                return KnownPast::Whole;
             }
             let (mut reader, mut last_kept) = (Reader(entries), None);
             while let Ok((position, bytes)) = entry::unwrap_compacted(&mut reader) {
                 let time = publish_time(bytes, false);
                 if horizon.is_some_and(|horizon| position >= horizon) {
-                    return History::of(last_kept, time);
+                    return KnownPast::of(last_kept, time);
                 }
                 last_kept = last_kept.max(time);
             }
-            History::of(last_kept, None)
+            KnownPast::of(last_kept, None)
         };
         read.partitions.iter().enumerate().map(of_partition).max().unwrap_or_default()
     }
