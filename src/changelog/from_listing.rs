@@ -98,8 +98,8 @@ impl<'a> Partition<'a> {
         // Until a log is compacted, its cursor's entries look like any subscription's, so a bundle that was made without
         // metadata lacks them. They are not needed then: BookKeeper's tree shows whether a compacted ledger exists.
         let tree_has_the_log = self.tagged(Role::Data).next().is_some();
-        let tree_decides =
-            self.tagged(Role::Compacted).next().is_none() || (recorded.is_none() && cursor.mark.is_some());
+        let is_unwritten = recorded.is_none() && self.context.ends.whole_bookies_lack(ledger, 0);
+        let tree_decides = self.tagged(Role::Compacted).next().is_none() || (is_unwritten && cursor.mark.is_some());
         if !(cursor.compaction.is_none() && tree_has_the_log && tree_decides) {
             assessment.extend(of_cursor);
         }

@@ -37,6 +37,8 @@ pub struct Log {
     pub reinstated_ledgers: Vec<i64>,
     /// The ledgers that it needs, and that BookKeeper no longer has.
     pub lost_ledgers: Vec<i64>,
+    /// Whether the metadata's list of the namespace's topics is older than the log or the bookies' files.
+    pub topic_list_is_stale: bool,
 }
 
 /// A ledger of the namespace's events that does not count, or not wholly.

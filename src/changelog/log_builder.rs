@@ -41,6 +41,8 @@ impl<'a> LogBuilder<'a> {
         let log = Log {
             namespace: claims.namespace.to_owned(),
             namespace_created: claims.namespace_created(),
+            topic_list_is_stale: claims
+                .topic_list_is_stale(context.ends.store.evidence.highest_ledger(claims.namespace)),
             ..Log::default()
         };
         LogBuilder { context, found, owners, request, fates: BTreeMap::new(), log }

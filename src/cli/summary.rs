@@ -130,6 +130,7 @@ pub fn warnings(text: &mut Text, report: &Report) {
     limited(text, BAD, "incomplete: ", gaps.collect());
     let unproven = report.namespaces.iter().filter(|namespace| namespace.verdict == Verdict::Unproven);
     limited(text, DOUBTFUL, "warning: unproven: ", grouped(unproven, |namespace| &namespace.doubts));
+    limited(text, DOUBTFUL, "warning: ", report.warnings.clone());
 }
 
 pub fn notes(text: &mut Text, report: &Report) {

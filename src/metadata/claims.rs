@@ -169,6 +169,16 @@ impl<'a> Claims<'a> {
         highest.is_some_and(|highest| highest < Some(ledger))
     }
 
+    /// Whether the trees of managed ledgers were copied before a ledger that another input has was created, so that
+    /// they may lack a new topic. `on_disk` is the highest ledger in the bookies' files.
+    pub fn topic_list_is_stale(&self, on_disk: Option<i64>) -> bool {
+        let last_listed = |is_node: bool| {
+            let own = self.listings.iter().filter(|listed| matches!(listed.by, ListedBy::Node(_)) == is_node);
+            own.filter_map(|listed| listed.listing.last_ledger()).max()
+        };
+        on_disk.is_some_and(|ledger| self.is_older_than(ledger)) || last_listed(false) > last_listed(true)
+    }
+
     /// The trees of managed ledgers in which a log would be if it existed.
     fn proving_topic_trees(&self) -> impl Iterator<Item = (&'a Source, &'a ManagedLedgers)> {
         let proving = self.sources.iter().filter(|source| source.proves_absence());

@@ -108,14 +108,15 @@ impl Metadata {
         self.sources.iter().any(|source| source.topics.is_some() && source.managed_ledgers.is_some())
     }
 
-    /// Whether the topic is known not to exist. The metadata store has no record of non-persistent ones.
-    pub fn lacks_topic(&self, name: &str) -> bool {
-        let Some(topic) = Topic::parse(name).filter(|topic| topic.domain == "persistent") else { return false };
-        let would_list_it = |source: &Source| {
+    /// Whether a source has the whole list of the namespace's topics.
+    pub fn lists_topics_of(&self, namespace: &str) -> bool {
+        self.sources.iter().any(|source| {
             let has_topics = source.topics.is_some() && source.managed_ledgers.is_some();
-            has_topics && source.proves_absence() && source.scope.contains(topic.namespace)
-        };
-        self.sources.iter().any(would_list_it)
-            && !self.sources.iter().any(|source| source.lists_topic(topic.namespace, topic.local))
+            has_topics && source.proves_absence() && source.scope.contains(namespace)
+        })
+    }
+
+    pub fn lists_topic(&self, topic: &Topic<'_>) -> bool {
+        self.sources.iter().any(|source| source.lists_topic(topic.namespace, topic.local))
     }
 }

@@ -25,6 +25,6 @@ pub use error::Error;
 pub use folded::{Folded, FoldedNamespace, Validation};
 pub use load::load;
 pub use output::create_output;
-pub use recover::Loss;
+pub use recover::LostBy;
 pub use report::{Confidence, Coverage, NamespaceReport, Recovered, Report};
 pub use selection::Selection;

@@ -29,6 +29,8 @@ pub struct Report {
     pub provenance: Vec<Provenance>,
     /// How many files there were.
     pub files: FileCounts,
+    /// About options that could not be honoured. They have no bearing on the verdict.
+    pub warnings: Vec<String>,
     /// Damage that did no harm, and the like.
     pub notes: Vec<String>,
 }

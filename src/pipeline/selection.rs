@@ -2,7 +2,6 @@
 
 use wildmatch::WildMatch;
 
-use crate::metadata::Metadata;
 use crate::policy::event::Event;
 use crate::pulsar::names::Topic;
 use crate::source::{Dataset, Inputs};
@@ -10,8 +9,8 @@ use crate::source::{Dataset, Inputs};
 pub struct Selection<'a> {
     as_of: Option<i64>,
     globs: Vec<WildMatch>,
-    /// The metadata that lists the cluster's topics, if the policies of other topics are to be dropped.
-    existing_topics: Option<&'a Metadata>,
+    /// The inputs, if the policies of topics that they show to be missing are to be dropped.
+    existing_topics: Option<&'a Dataset>,
 }
 
 impl<'a> Selection<'a> {
@@ -19,7 +18,7 @@ impl<'a> Selection<'a> {
         Selection {
             as_of: inputs.as_of,
             globs: inputs.topics.iter().map(|glob| WildMatch::new(glob)).collect(),
-            existing_topics: inputs.drop_missing_topics.then_some(&dataset.metadata),
+            existing_topics: inputs.drop_missing_topics.then_some(dataset),
         }
     }
 
@@ -32,7 +31,7 @@ impl<'a> Selection<'a> {
 
     /// Whether the event is left out because its topic no longer exists.
     pub fn drops(&self, event: &Event<'_>) -> bool {
-        self.existing_topics.is_some_and(|metadata| metadata.lacks_topic(&event.topic_name()))
+        self.existing_topics.is_some_and(|dataset| dataset.lacks_topic(&event.topic_name()))
     }
 
     /// A glob may match the full name, the name from the tenant on, or the local name.

@@ -10,6 +10,7 @@ use crate::avro::json;
 use crate::changelog::{Doubt, Gap, GapKind, Verdict};
 use crate::metadata::Provenance;
 use crate::policy::event::Event;
+use crate::source::TopicList;
 use crate::state::Counts;
 
 /// How many topics are named per gap.
@@ -88,9 +89,26 @@ impl Report {
             ledger_accounts: folded.dataset.ledger_accounts.clone(),
             provenance: folded.provenance(),
             files: folded.dataset.files,
+            warnings: folded.dataset.warnings.iter().cloned().chain(undropped(folded)).collect(),
             notes,
         }
     }
+}
+
+/// A warning for each namespace in which `--drop-missing-topics` had no list of topics to go by.
+fn undropped(folded: &Folded<'_>) -> impl Iterator<Item = String> {
+    let namespaces = folded.dataset.namespaces.iter().filter(|_| folded.inputs.drop_missing_topics);
+    namespaces.filter_map(|namespace| {
+        let cause = match folded.dataset.topic_list(&namespace.name) {
+            TopicList::Current => return None,
+            TopicList::Stale => "ZooKeeper's list of its topics is older than the other inputs",
+            TopicList::Absent => "no input has a whole list of its topics",
+        };
+        Some(format!(
+            "--drop-missing-topics dropped nothing in {}: {cause}. Copy ZooKeeper's data directory again, last of all",
+            namespace.name
+        ))
+    })
 }
 
 impl NamespaceReport {

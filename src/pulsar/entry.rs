@@ -106,8 +106,7 @@ impl<'a> Entry<'a> {
     /// removed members remain as empty placeholders, that list renumbers nothing.
     #[cold]
     fn survivors(&self) -> Result<Vec<i32>, Error> {
-        let metadata =
-            message::Metadata::decode(self.encoded_metadata).map_err(|_| Error::Malformed("metadata"))?;
+        let metadata = message::Metadata::decode(self.encoded_metadata).map_err(|_| Error::Malformed("metadata"))?;
         let plain = compression::decompress(self.metadata.compression, self.payload, self.metadata.uncompressed_size)?;
         let mut reader = Reader(&plain);
         let placeholders = std::iter::from_fn(|| next_member(&mut reader)).any(|(member, _)| member.compacted_out);
@@ -171,11 +170,7 @@ mod tests {
     }
 
     fn batch(size: i32, surviving_indexes: &[i32]) -> message::Metadata {
-        message::Metadata {
-            batch_size: Some(size),
-            surviving_indexes: surviving_indexes.into(),
-            ..Default::default()
-        }
+        message::Metadata { batch_size: Some(size), surviving_indexes: surviving_indexes.into(), ..Default::default() }
     }
 
     fn indexes(bytes: &[u8]) -> Result<Vec<i32>, Error> {

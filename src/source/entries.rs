@@ -109,7 +109,8 @@ impl<'a> Scanner<'a> {
         // Stats without a name may be of a selected namespace.
         let of_unnamed_stats = metadata.stats.iter().flat_map(|stats| stats.listing.all_ledgers()).map(|id| (id, true));
         let mut is_wanted: BTreeMap<_, _> = of_unnamed_stats.collect();
-        is_wanted.extend(metadata.owners().into_iter().map(|(id, log)| (id, inputs.selects(&log.namespace))));
+        let wants = |namespace: &str| inputs.all_ledgers || inputs.selects(namespace);
+        is_wanted.extend(metadata.owners().into_iter().map(|(id, log)| (id, wants(&log.namespace))));
         Scanner {
             metadata,
             is_wanted,

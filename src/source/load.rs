@@ -85,15 +85,22 @@ impl Dataset {
     /// live cluster or a replay file: if those have none, that is the answer and no mistake.
     fn select(&mut self, inputs: &Inputs, nothing_is_fine: bool, may_be_empty: bool) -> Result<(), Error> {
         let names = || self.namespaces.iter().map(|namespace| namespace.name.as_str());
+        let known = || self.mentioned_namespaces.iter().map(String::as_str).chain(names());
         let is_absent = |pattern: &&String| !names().any(|name| scope::matches(pattern, name));
         let is_excluded = |pattern: &&String| !scope::is_glob(pattern) && !inputs.selects(pattern);
         if let Some(absent) =
             inputs.namespaces.iter().filter(|pattern| !nothing_is_fine && !is_excluded(pattern)).find(is_absent)
         {
-            let known = self.mentioned_namespaces.iter().map(String::as_str).chain(names());
-            let hint = suggestion(absent, known.filter(|name| name != absent));
+            let hint = suggestion(absent, known().filter(|name| name != absent));
             return Err(Error::NoSuchNamespace { namespace: absent.clone(), hint });
         }
+        let idle =
+            inputs.excluded_namespaces.iter().filter(|pattern| !known().any(|name| scope::matches(pattern, name)));
+        let warn = |pattern| format!("--exclude-namespace {pattern} matches no namespace in the inputs");
+        // A live cluster is asked only for the namespaces that are selected.
+        let is_live = inputs.paths.iter().any(|path| as_url(path).is_some());
+        self.warnings.extend(Vec::from_iter(idle.filter(|_| !is_live).map(warn)));
+        let leaves_out_any = known().any(|name| !inputs.selects(name));
         self.namespaces.retain(|namespace| inputs.selects(&namespace.name));
         self.namespaces.sort_by(|a, b| a.name.cmp(&b.name));
         if let Some([first, second]) = self.namespaces.array_windows().find(|[first, second]| first.name == second.name)
@@ -105,7 +112,10 @@ impl Dataset {
             });
         }
         if self.namespaces.is_empty() && !may_be_empty && !(nothing_is_fine && self.files.read > 0) {
-            return Err(Error::Nothing { read: self.files.read as usize, skipped: self.files.skipped });
+            return Err(match leaves_out_any {
+                true => Error::AllExcluded,
+                false => Error::Nothing { read: self.files.read as usize, skipped: self.files.skipped },
+            });
         }
         self.covers_cluster &= inputs.scope().is_everything();
         Ok(())

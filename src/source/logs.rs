@@ -63,7 +63,7 @@ impl Dataset {
 
         self.looks_for_lost_policies = needs.dead_ledgers || inputs.recover_lost;
         if self.looks_for_lost_policies && self.lacks_dead_ledgers {
-            self.notes
+            self.warnings
                 .push("a bundle was exported without --recover-lost, so lost policies cannot be found in it".into());
         }
         // A salvage falls back on older ledgers, and the past can lie in deleted ones.

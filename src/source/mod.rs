@@ -14,6 +14,7 @@ mod metadata_files;
 pub mod namespace;
 mod provenance;
 mod text;
+mod topic_list;
 mod walk;
 
 use std::collections::HashSet;
@@ -21,6 +22,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::mapped::exit_if_input_shrinks;
 pub use self::namespace::{Body, Namespace, Page};
+pub use self::topic_list::TopicList;
 use self::walk::{Identity, Input};
 use crate::changelog::ledger_kinds::LedgerKinds;
 use crate::changelog::{LedgerAccount, Store};
@@ -120,6 +122,8 @@ pub enum Error {
          directories with ZooKeeper's data directory. A replay file or JSON Lines is read only when named outright"
     )]
     Nothing { read: usize, skipped: u64 },
+    #[error("--exclude-namespace leaves out every namespace that has topic policies in the inputs")]
+    AllExcluded,
     #[error("the inputs hold no namespace {namespace}{hint}")]
     NoSuchNamespace { namespace: String, hint: String },
     #[error(
@@ -166,6 +170,8 @@ pub struct Dataset {
     pub lacks_dead_ledgers: bool,
     pub files: FileCounts,
     pub notes: Vec<String>,
+    /// About options that could not be honoured.
+    pub warnings: Vec<String>,
     /// For each input of ledgers, the namespaces to be read from it.
     offered: Vec<NamespaceScope>,
     /// Also those that were not selected, to suggest one for a mistyped name.

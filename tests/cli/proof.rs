@@ -163,10 +163,10 @@ fn lost_policies_come_back_only_on_request_and_deleted_ones_never() {
     let export = |flags: &str| {
         let paths = [vec![scratch.path("bundle")], bookies_and(&forgetful, &["zookeeper"])].concat();
         run(&format!("export --force {flags} -o"), &paths).exits(0);
-        convert("--recover-lost", &paths[..1], &scratch.path("out")).exits(0)
+        |flags: &str| convert(flags, &[scratch.path("bundle")], &scratch.path("out")).exits(0)
     };
-    export("").says("exported without --recover-lost");
-    export("--recover-lost").says("481 policy sets");
+    export("")("-q --recover-lost").says("warning: a bundle was exported without --recover-lost");
+    export("--recover-lost")("--recover-lost").says("481 policy sets");
     for name in ["busy-2.7.4", "busy-2.8.2"] {
         convert("--recover-lost", &bookies_and(&capture(name), &["zookeeper"]), &scratch.path("out")).exits(0);
         model::assert_holds(&scratch.path("out"), &capture(name).join("expected.jsonl"), "2.8.4", &[]);

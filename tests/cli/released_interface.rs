@@ -36,7 +36,13 @@ fn exit_codes_and_json_fields_are_kept() {
     for name in ["simple-2.7.4", "busy-2.7.4", "busy-2.8.2", "forgetful-2.7.4"] {
         symlink(capture(name), scratch.path(name)).unwrap();
     }
-    assert_runs_as_recorded("runs-on-files.json", |line, exit| {
+    // The release's salvage of bookie0 missed compacted ledger 170. It made a note of that, and lacked this topic.
+    let amendments = [
+        ("explain persistent://acme/orders/every-policy busy-2.7.4/bookie0 busy-2.7.4/zookeeper --salvage", 3),
+        ("explain persistent://acme/orders/no-such-topic busy-2.7.4/bookie0 busy-2.7.4/zookeeper --salvage", 1),
+        ("check busy-2.7.4/bookie2 busy-2.7.4/zookeeper --salvage --to 2.8.4", 3),
+    ];
+    assert_runs_as_recorded("runs-on-files.json", &amendments, |line, exit| {
         println!("ledgerlift {line}");
         Run::of(command(line, NO_PATHS).current_dir(scratch.root()), b"").exits(exit).stdout
     });

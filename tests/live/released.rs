@@ -13,6 +13,6 @@ pub fn exit_codes_and_json_fields_are_kept(lab: &Lab) {
     for (name, topics, first_ttl) in [("first", 3, 60), ("fewer", 2, 100), ("more", 5, 60)] {
         lab.replay_file(name, "4.2.4", numbered("released/n", topics, first_ttl));
     }
-    assert_runs_as_recorded("runs-on-a-cluster.json", |line, exit| lab.run(line).exits(exit).stdout);
+    assert_runs_as_recorded("runs-on-a-cluster.json", &[], |line, exit| lab.run(line).exits(exit).stdout);
     lab.await_policy("persistent://released/n/t00000", "messageTTL", "", &Value::from(60));
 }

@@ -21,9 +21,16 @@ struct RecordedRun {
 /// Repeats the runs of `fixtures/released/NAME`, in order. Further fields and values may appear; none may be gone.
 ///
 /// `run` is given a command line and the exit code to assert, and gives what the binary printed on standard output.
-pub fn assert_runs_as_recorded(name: &str, run: impl Fn(&str, i32) -> String) {
+/// `amendments` are for results that the release had wrong. Each replaces the run with its line, or else is added.
+pub fn assert_runs_as_recorded(name: &str, amendments: &[(&str, i32)], run: impl Fn(&str, i32) -> String) {
     let path = format!("{}/fixtures/released/{name}", env!("CARGO_MANIFEST_DIR"));
-    let recording: Recording = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    let mut recording: Recording = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    for &(line, exit) in amendments {
+        match recording.runs.iter_mut().find(|recorded| recorded.line == line) {
+            Some(recorded) => recorded.exit = exit,
+            None => recording.runs.push(RecordedRun { line: line.to_owned(), exit }),
+        }
+    }
     let mut found: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
     for RecordedRun { line, exit } in &recording.runs {
         let printed = run(&format!("{line} --json"), *exit);

@@ -11,7 +11,7 @@ use crate::broker::{Cause, LedgerRole};
 use crate::cluster::health::{Ailment, AilmentKind};
 use crate::cluster::log::{ClusterLog, ClusterState};
 use crate::cluster::{TargetCluster, examples};
-use crate::pipeline::{FoldedNamespace, Loss};
+use crate::pipeline::{FoldedNamespace, LostBy};
 use crate::pulsar::names::LogName;
 
 /// Gives the latest state, and how far it rests on each source. What is found goes into `diagnosis`.
@@ -91,10 +91,10 @@ fn left_in_dead_ledgers<'i>(examiner: &Examiner<'i>, input: &FoldedNamespace<'i>
     for lost in examiner.inputs.lost_policies(input).0.iter().filter(|lost| latest.is_news(&lost.event)) {
         let subject = (lost.event.topic_name().into_owned(), lost.event.global);
         match lost.cause {
-            Loss::SkippedLedger => left.outdated.push((subject, lost.event.origin.ledger)),
-            Loss::StrayLog | Loss::DeletedLog => left.absent.push(subject),
+            LostBy::SkippedLedger => left.outdated.push((subject, lost.event.origin.ledger)),
+            LostBy::StrayLog | LostBy::DeletedLog => left.absent.push(subject),
             // On the releases that lose policies in compaction, a deleted topic looks the same.
-            Loss::Compaction => {}
+            LostBy::Compaction => {}
         }
     }
     left

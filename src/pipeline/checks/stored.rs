@@ -76,7 +76,7 @@ impl<'a> Checker<'a> {
         causes: &mut Causes,
     ) -> Result<(), Error> {
         let name = event.topic_name();
-        if self.folded.dataset.metadata.lacks_topic(&name) {
+        if self.folded.dataset.lacks_topic(&name) {
             let summary = "these topics no longer exist, and their policies apply again if a name is reused";
             causes.add(Cause::warning("missing-topic", summary, "convert with --drop-missing-topics"), name.as_ref());
         }
