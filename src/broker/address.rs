@@ -7,16 +7,17 @@ use ureq::http::Uri;
 
 use super::Error;
 
-struct Kind {
+struct Protocol {
     what: &'static str,
     example: &'static str,
     /// The scheme and default port without TLS, then with it.
     schemes: [(&'static str, u16); 2],
 }
 
-const ADMIN: Kind = Kind { what: "admin URL", example: "http://broker:8080", schemes: [("http", 80), ("https", 443)] };
-const BROKER: Kind =
-    Kind { what: "broker URL", example: "pulsar://broker:6650", schemes: [("pulsar", 6650), ("pulsar+ssl", 6651)] };
+const ADMIN: Protocol =
+    Protocol { what: "admin URL", example: "http://broker:8080", schemes: [("http", 80), ("https", 443)] };
+const BROKER: Protocol =
+    Protocol { what: "broker URL", example: "pulsar://broker:6650", schemes: [("pulsar", 6650), ("pulsar+ssl", 6651)] };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Address {
@@ -38,7 +39,7 @@ impl Address {
         Self::parse(url, &BROKER)
     }
 
-    fn parse(url: &str, kind: &Kind) -> Result<Self, Error> {
+    fn parse(url: &str, kind: &Protocol) -> Result<Self, Error> {
         let wrong = |problem| Error::Url { what: kind.what, problem, example: kind.example };
         if url.contains('@') {
             return Err(wrong("holds a user name or password, which Pulsar does not take there"));

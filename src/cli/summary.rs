@@ -151,6 +151,12 @@ pub fn notes(text: &mut Text, report: &Report) {
 
 /// Prints how far back `--as-of` can go.
 pub fn history(text: &mut Text, report: &Report) {
+    let pastless = report.namespaces.iter().filter(|namespace| !namespace.has_past);
+    let names: Vec<_> = pastless.map(|namespace| namespace.namespace.clone()).collect();
+    if !names.is_empty() {
+        let names = some(&names, names.len());
+        return text.line(format_args!("The inputs do not show how far back the history is whole in {names}"));
+    }
     match report.namespaces.iter().filter_map(|namespace| namespace.history_whole_since).max() {
         Some(since) => text.line(format_args!(
             "The history is whole from {}; compaction has passed earlier events",

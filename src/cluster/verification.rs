@@ -178,7 +178,7 @@ fn ask_brokers<'a>(
 }
 
 impl Namespace {
-    /// `global` are the desired global sets that this cluster's own log has.
+    /// Asks each peer whether it has `global`: those of the desired global sets that this cluster's own log has.
     fn ask_peers(
         &mut self,
         brokers: &TargetCluster,

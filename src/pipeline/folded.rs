@@ -47,7 +47,7 @@ pub struct FoldedNamespace<'a> {
     /// Events published before this time, in milliseconds since 1970, may have been compacted away.
     pub whole_since: Option<i64>,
     /// `None` for a file of records, which does not say what compaction had erased.
-    history: Option<KnownPast>,
+    pub history: Option<KnownPast>,
 }
 
 pub struct Folded<'a> {

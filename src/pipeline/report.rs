@@ -67,6 +67,9 @@ pub struct NamespaceReport {
     pub writers: Vec<String>,
     /// In milliseconds since 1970. Before it, events may have been compacted away.
     pub history_whole_since: Option<i64>,
+    /// Whether the state at any time from then on can be told. A replay file has no past, and nor has a log that
+    /// compaction has passed up to an unknown time.
+    pub has_past: bool,
     /// Why it is `incomplete`.
     pub gaps: Vec<Gap>,
     /// Why it is `unproven`, and how to get proof.

@@ -129,6 +129,7 @@ impl NamespaceReport {
                 .collect(),
             writers: writers.into_iter().collect(),
             history_whole_since: namespace.whole_since,
+            has_past: namespace.history.is_some_and(|past| past.doubt(i64::MAX).is_none()),
             gaps: assessment.gaps.iter().map(|gap| with_topics_in_doubt(gap.clone(), namespace)).collect(),
             doubts: assessment.doubts.iter().map(Doubt::to_string).collect(),
             doubt_kinds: assessment.doubts.iter().map(Doubt::kind).collect(),

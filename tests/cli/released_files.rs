@@ -60,6 +60,15 @@ fn a_bundle_of_one_namespace_made_with_internal_stats_offers_no_other() {
 }
 
 #[test]
+fn bundles_of_format_2_open_alone_and_beside_format_1() {
+    let busy = capture("busy-2.8.2");
+    assert_converts(&busy, &[released("export-format-2.bundle")], "2.8.4", &[], "complete");
+    assert_converts(&busy, &[released("share-0-format-2.bundle"), released(SHARES[1])], "2.8.4", &[], "complete");
+    let answer = capture("simple-2.7.4").join("expected.jsonl");
+    assert_holds_only(&[released("namespace-stats-format-2.bundle")], "2.8.4", &answer, &["acme/orders"]);
+}
+
+#[test]
 fn a_bundle_of_a_live_read() {
     assert_holds_only(&[released("live-format-1.bundle")], "4.2.4", &released("live-expected.jsonl"), &[]);
 }
@@ -75,4 +84,6 @@ fn an_undo_file_has_the_earlier_policies_and_empty_ones_for_what_was_new() {
 
     convert("--require-complete --to 4.2.4", &[released("undo-format-1.avro")], &scratch.path("out")).exits(0);
     assert_eq!(Replay::read(&scratch.path("out")).state(&release), expected);
+    let inspected = run("inspect", &[released("undo-format-1.avro")]).exits(0);
+    inspected.says("do not show how far back the history is whole in acme/billing, acme/orders");
 }

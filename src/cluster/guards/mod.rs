@@ -120,7 +120,7 @@ pub fn check(
         return Ok(Objections::default());
     }
     let settings = health::settings(brokers, namespace)?.unwrap_or_default();
-    let mut values = values::Checker::new(brokers, &settings)?;
+    let mut values = values::ValueGuard::new(brokers, &settings)?;
     let topics = outline(&brokers.target, present, updates, |update, before, after| {
         values.check(&update.topic, before, after, &mut findings)
     })?;

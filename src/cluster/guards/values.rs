@@ -13,14 +13,14 @@ use crate::pulsar::names::Topic;
 
 const CORRECT: &str = "correct the value in the output of `ledgerlift cat`";
 
-pub struct Checker<'a> {
+pub struct ValueGuard<'a> {
     brokers: &'a TargetCluster,
     limits: Limits,
     /// The topics of each namespace that a shadow topic lies in. `None` if the role may not list them.
     topics: BTreeMap<String, Option<BTreeSet<String>>>,
 }
 
-impl<'a> Checker<'a> {
+impl<'a> ValueGuard<'a> {
     /// `settings` are the namespace's own policies.
     pub fn new(brokers: &'a TargetCluster, settings: &Value) -> Result<Self, broker::Error> {
         let limits = Limits {
@@ -30,7 +30,7 @@ impl<'a> Checker<'a> {
             lacks_entry_filters: brokers.setting::<String>("entryFiltersDirectory").is_some_and(|path| path.is_empty()),
             namespace_retention: settings["retention_policies"].clone(),
         };
-        Ok(Checker { brokers, limits, topics: BTreeMap::new() })
+        Ok(ValueGuard { brokers, limits, topics: BTreeMap::new() })
     }
 
     pub fn check(&mut self, topic: &str, before: &Value, after: &Value, findings: &mut Findings) -> Result<(), Error> {

@@ -127,7 +127,7 @@ impl<'a> Checker<'a> {
             return;
         };
         let listed: Vec<_> = listed.iter().map(|name| self.conversion.mapping.cluster(name).to_owned()).collect();
-        // Since PIP-422, a cluster's own log may hold the global list that took a topic away from it.
+        // A global list can take a topic away from one cluster (PIP-422), whose own log then rightly holds that list.
         let is_in_force = |own| event.global && Some(own) == source_cluster;
         let cause = match self.cluster.or(source_cluster) {
             Some(own) if replication::deletes_topic(&listed, own) && !is_in_force(own) => Cause::blocker(
