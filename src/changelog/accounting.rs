@@ -78,16 +78,28 @@ impl Partition<'_> {
         // the log by a log's node, while stats that skip it may have been edited.
         let later =
             if matches!(self.listed.by, ListedBy::Node(_)) { listing.last_ledger() } else { listing.first_ledger() };
-        if has_every_ledger && Some(id) < later { Fate::Deleted } else { Fate::Unaccounted }
+        let is_in_the_midst = Some(id) > listing.first_ledger();
+        let may_be_trimmed = is_in_the_midst || self.cursor_has_passed(id, self.context.ends.seen(id));
+        if has_every_ledger && Some(id) < later && may_be_trimmed { Fate::Deleted } else { Fate::Unaccounted }
     }
 
-    /// Ledgers that the log has gone on to since its listing was made, and whose events may be in no input.
-    pub fn later_ledgers(&self, segments: &[Segment]) -> Vec<i64> {
+    /// Brokers trim only what the compaction cursor has passed. So a listing that has lost another ledger is later than
+    /// the cursor's position, and a compaction that the inputs do not show lies between them.
+    fn cursor_has_passed(&self, ledger: i64, entries: i64) -> bool {
+        let last = Position { ledger, entry: entries - 1 };
+        entries == 0 || self.mark.is_none_or(|mark| last <= mark.max(self.horizon()))
+    }
+
+    /// Ledgers that BookKeeper's tree or a cursor shows to count, and that the listing lacks. Their events may be in no
+    /// input.
+    pub fn unlisted_ledgers(&self, segments: &[Segment]) -> Vec<i64> {
         let (ends, listing) = (self.context.ends, &self.listed.listing);
         // A ledger is created before it is listed, and gets no entry until then.
         let is_empty = |id: i64| ends.closed(id).map_or_else(|| ends.whole_bookies_lack(id, 0), |entries| entries == 0);
         let unlisted = self.tagged(Role::Data).map(|tagged| tagged.id).filter(|id| Some(*id) > listing.last_ledger());
         let mut later: Vec<_> = unlisted.filter(|id| !is_empty(*id)).collect();
+        let trimmed = self.tagged(Role::Data).map(|tagged| tagged.id).filter(|id| Some(*id) < listing.first_ledger());
+        later.extend(trimmed.filter(|id| !self.cursor_has_passed(*id, ends.closed(*id).unwrap_or(ends.seen(*id)))));
 
         let own_ledgers = listing.event_ledgers().chain(self.compaction.map(|compaction| compaction.ledger));
         let by_cursors = own_ledgers.filter_map(|ledger| self.context.kinds.latest_compaction(ledger)).max();
@@ -128,7 +140,8 @@ impl Partition<'_> {
         }
         // Deleting a log can leave its compacted ledger behind, tags and all. The schema is stored before any event.
         let first_schema = claims.tagged.iter().find(|tagged| tagged.role == Role::Schema).map(|tagged| tagged.id);
-        if let (ListedBy::Tags(_), Some(ledger)) = (self.listed.by, compacted.filter(|id| Some(*id) < first_schema)) {
+        let first_own = first_schema.or(self.listed.listing.first_ledger());
+        if let (ListedBy::Tags(_), Some(ledger)) = (self.listed.by, compacted.filter(|id| Some(*id) < first_own)) {
             assessment.doubts.push(Doubt::CompactedBeforeSchema { ledger });
         }
     }

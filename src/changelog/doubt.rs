@@ -258,7 +258,7 @@ impl fmt::Display for Doubt {
             ),
             Doubt::CompactedBeforeSchema { ledger } => write!(
                 f,
-                "compacted ledger {ledger} is older than the log's schema, so a deleted log may have left it behind. \
+                "compacted ledger {ledger} is older than the log's schema, or the list has none, so a deleted log may have left it behind. \
                  Add ZooKeeper's data directory, or the topic's `stats-internal` JSON"
             ),
             Doubt::NamespaceNotDeclared => f.write_str(

@@ -25,6 +25,8 @@ pub(super) struct Partition<'a> {
     /// From any stats of this partition that end in the same ledger as `listed`.
     pub last_confirmed: Option<Position>,
     pub compaction: Option<Compaction>,
+    /// The compaction cursor's position, if it is known.
+    pub mark: Option<Position>,
     /// False for a horizon from a compacted ledger's tags, which can be before the true one.
     pub has_exact_horizon: bool,
 }
@@ -36,8 +38,9 @@ impl<'a> Partition<'a> {
         let latest = || listings.iter().copied().filter(|listed| listed.listing.last_ledger() == last_ledger);
         let last_confirmed = latest().filter_map(|listed| listed.listing.last_confirmed).max();
         let candidates = latest().map(|listed| {
-            let has_exact_horizon = listed.listing.cursor.mark.is_some();
-            let mut partition = Partition { context, listed, last_confirmed, compaction: None, has_exact_horizon };
+            let Cursor { compaction, mark, .. } = listed.listing.cursor;
+            let has_exact_horizon = mark.is_some();
+            let mut partition = Partition { context, listed, last_confirmed, compaction, mark, has_exact_horizon };
             let mut own = Assessment::default();
             partition.find_compaction(&mut own);
             own.doubts.extend(partition.doubt_of_source());
@@ -45,6 +48,7 @@ impl<'a> Partition<'a> {
         });
         // Of two listings with the same compaction, prefer one that proves it: stats hold the horizon, while a log's
         // node needs the cursor's ledger. If both prove it, prefer the node, which says when the log was created.
+        // Of two nodes, the one that is trimmed further is the later.
         let (partition, own) = candidates.max_by_key(|(partition, own)| {
             let Listed { by, listing, .. } = partition.listed;
             (
@@ -53,6 +57,7 @@ impl<'a> Partition<'a> {
                 partition.has_exact_horizon,
                 partition.compaction,
                 matches!(by, ListedBy::Node(_)),
+                listing.first_ledger(),
                 listing.last_confirmed,
             )
         })?;
@@ -90,7 +95,6 @@ impl<'a> Partition<'a> {
     /// Sets `compaction`, by the cursor and by the compacted ledgers in BookKeeper's tree.
     fn find_compaction(&mut self, assessment: &mut Assessment) {
         let listing = &self.listed.listing;
-        self.compaction = listing.cursor.compaction;
         let Some(ledger) = listing.cursor.ledger else { return };
         let mut of_cursor = Assessment::default();
         let recorded = self.last_cursor_entry(ledger, &mut of_cursor);
@@ -114,7 +118,7 @@ impl<'a> Partition<'a> {
         };
         let later = tags::latest_compaction(self.tagged(Role::Compacted)).filter(has_moved_on);
         self.has_exact_horizon = later.is_none() && cursor.mark.is_some();
-        self.compaction = later.or(cursor.compaction);
+        (self.compaction, self.mark) = (later.or(cursor.compaction), cursor.mark);
     }
 
     /// While a cursor has a ledger, its node is stale and that ledger's last entry counts (`ManagedCursorImpl`).

@@ -240,7 +240,7 @@ impl<'a> LogBuilder<'a> {
                 fate => drop(self.fates.insert(*id, fate)),
             }
         }
-        unaccounted.extend(partition.later_ledgers(&segments));
+        unaccounted.extend(partition.unlisted_ledgers(&segments));
         self.log.lost_ledgers.extend(partition.lost_ledgers(&segments, assessment));
         partition.check_compacted_ledger(assessment);
         let skipped = partition.find_skipped(assessment);
@@ -311,7 +311,9 @@ impl<'a> LogBuilder<'a> {
             let trimmed = self.ledgers_where(|id, fate| {
                 fate == Some(Fate::Deleted) && self.found.get(&id).is_some_and(|ledger| !ledger.compacted)
             });
-            let doubt = past::doubt_of_deletions(self.context, as_of, self.log.created, &self.log.partitions, &trimmed);
+            let last_created = self.context.claims.listings.iter().filter_map(|listed| listed.listing.created).max();
+            let created = (self.log.created, last_created);
+            let doubt = past::doubt_of_deletions(self.context, as_of, created, &self.log.partitions, &trimmed);
             if !self.log.partitions.is_empty() {
                 self.log.assessment.doubts.extend(doubt);
             }

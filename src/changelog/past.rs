@@ -98,12 +98,12 @@ fn first_event<'a>(store: &Store, mut segments: impl Iterator<Item = &'a Segment
     publish_time(first.payload, segment.compacted.is_some())
 }
 
-/// Why a log's state at `as_of` may have been erased by a deletion. `created` is when the log was, and `trimmed` are
-/// its deleted data ledgers that no compaction has taken in.
+/// Why a log's state at `as_of` may have been erased by a deletion. `created` is when the first and the last of its
+/// partitions were, and `trimmed` are its deleted data ledgers that no compaction has taken in.
 pub(super) fn doubt_of_deletions(
     context: Context<'_>,
     as_of: i64,
-    created: Option<i64>,
+    (created, last_created): (Option<i64>, Option<i64>),
     partitions: &[Vec<Segment>],
     trimmed: &EventLedgers<'_>,
 ) -> Option<Doubt> {
@@ -112,7 +112,10 @@ pub(super) fn doubt_of_deletions(
     if let Some((&ledger, _)) = trimmed.iter().find(|(_, ledger)| counted_then(ledger.first_event)) {
         return Some(Doubt::TrimmedSince { ledger });
     }
+    // One partition can be deleted and created again on its own, and a stray one can outlive the log.
     let first_events = partitions.iter().filter_map(|segments| first_event(context.ends.store, segments.iter()));
-    let existed_then = created.into_iter().chain(first_events).any(|time| time <= as_of);
-    (!existed_then && !context.claims.shows_no_deletion_after(as_of)).then_some(Doubt::LogMayBeDeletedSince)
+    let existed_then = last_created.or(first_events.min()).is_some_and(|time| time <= as_of);
+    let may_be_deleted =
+        context.claims.saw_deletion_after(as_of) || !(existed_then || context.claims.shows_no_deletion_after(as_of));
+    may_be_deleted.then_some(Doubt::LogMayBeDeletedSince)
 }

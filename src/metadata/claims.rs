@@ -202,6 +202,8 @@ impl<'a> Claims<'a> {
         let last_created = || self.tagged.iter().find(|tagged| Some(tagged.id) == last)?.ledger.created;
         let existed_at = listed.listing.created.max(last_created());
         let is_gone = last.is_none_or(|last| self.shows_deleted(last));
+        // An empty last ledger is deleted at a rollover too, and the log then has a newer one.
+        let has_no_data = !self.tagged.iter().any(|own| own.role == Role::Data && own.partition == listed.partition);
         let lacking = self.proving_topic_trees().filter(|(_, tree)| match listed.is_named {
             true => !tree.listings.contains_key(&log),
             false => tree.listings.range(&log..).next().is_none_or(|(next, _)| next.namespace != log.namespace),
@@ -209,7 +211,7 @@ impl<'a> Claims<'a> {
         let judge = |(source, tree): (&Source, &ManagedLedgers)| {
             let is_later = existed_at.is_some_and(|time| time <= tree.in_use_at);
             match listed.by {
-                _ if is_gone && (is_later || self.has_the_ledger_tree(source)) => Existence::Deleted,
+                _ if is_gone && (is_later || (has_no_data && self.has_the_ledger_tree(source))) => Existence::Deleted,
                 // Another tree has the log's node, and its ledgers exist: this tree may be another cluster's.
                 ListedBy::Node(_) if is_later => Existence::Disputed,
                 ListedBy::Node(_) => Existence::Exists,

@@ -163,7 +163,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let mut maybe = |limit: i32| random.bool().then(|| random.i32(0..limit));
-            let sent = message::MessageMetadata {
+            let sent = message::Metadata {
                 producer_name: "lab-0-0".into(),
                 sequence_id: u64::MAX,
                 publish_time: (maybe(i32::MAX).unwrap_or(0) as u64) << 11,

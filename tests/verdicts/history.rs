@@ -225,7 +225,9 @@ impl Cluster {
         while let Some(partition) = self.namespace(name).partitions.last().cloned() {
             let node = format!("/managed-ledgers/{}", managed_ledger(&partition.name));
             let compacted = partition.compacted.filter(|_| !leaks);
-            partition.ledgers.iter().rev().copied().chain(compacted).for_each(|ledger| self.delete_ledger(ledger));
+            partition.ledgers[1..].iter().rev().for_each(|ledger| self.delete_ledger(*ledger));
+            self.namespace(name).partitions.last_mut().unwrap().policies.clear();
+            partition.ledgers[..1].iter().chain(&compacted).for_each(|ledger| self.delete_ledger(*ledger));
             self.delete(&format!("{node}/__compaction"));
             partition.cursor_ledger.into_iter().for_each(|ledger| self.delete_ledger(ledger));
             self.namespace(name).partitions.pop();

@@ -654,6 +654,40 @@ fn a_list_of_ledgers_proves_only_what_it_has() {
 }
 
 #[test]
+fn a_part_of_a_list_does_not_say_how_many_partitions_there_are() {
+    let mut cluster = cluster(1, 2);
+    (2..6).for_each(|index| cluster.publish(ORDERS, &format!("t{index}"), Some(1)));
+    let quiet = cluster.partition((ORDERS, 1)).ledgers[0];
+    cluster.roll_over(LOG);
+    (0..6).for_each(|index| cluster.publish(ORDERS, &format!("t{index}"), Some(2)));
+    cluster.compact(LOG, None);
+    cluster.trim(LOG);
+    let copier = Copier::new(&cluster);
+    let lines = copier.ledger_list(cluster.moment(), |id, _| id != quiet);
+    let reading = plain(&[copier.bookie(0, cluster.moment()), copier.save_lines(&lines[1..])]);
+    assert_doubt(&reading, ORDERS, "unaccounted-ledger", &format!(" {quiet}"));
+    assert_eq!(reading.policies(ORDERS), cluster.now.policies(ORDERS));
+}
+
+#[test]
+fn a_listing_that_is_trimmed_past_the_known_compaction_is_later_than_the_rest() {
+    let mut cluster = cluster(3, 0);
+    let trimmed = last_ledger(&mut cluster);
+    cluster.roll_over(LOG);
+    let mark = cluster.partition(LOG).mark;
+    cluster.move_cursor(LOG, mark, None);
+    let copied = cluster.moment();
+    cluster.compact(LOG, None);
+    cluster.trim(LOG);
+    let copier = Copier::new(&cluster);
+    let mut paths = copier.files(copied);
+    paths[1] = copier.ensemble(0, cluster.moment());
+    let reading = plain(&paths);
+    assert_doubt(&reading, ORDERS, "unaccounted-ledger", &format!("ledger {trimmed}"));
+    assert_eq!(reading.policies(ORDERS), cluster.now.policies(ORDERS));
+}
+
+#[test]
 fn a_list_without_its_ends_needs_every_bookie_that_it_names() {
     let mut cluster = Cluster::new(1, 3, [2, 2, 2], 1, "");
     for name in [ORDERS, IOT] {

@@ -15,6 +15,9 @@ use crate::reading::{self, Reading};
 use crate::support::files;
 
 const QUICK_SHARE: u64 = 600;
+/// Histories with a turn that only one in thousands has, such as a stray partition that outlives its namespace, a log
+/// caught before its schema is stored, or ensembles copied on either side of a compaction.
+const RARE_HISTORIES: [u64; 11] = [3429, 5074, 6350, 8498, 14829, 15731, 16682, 17316, 17459, 19884, 19983];
 const NAMESPACES: [&str; 3] = ["acme/orders", "schemas/admin", "globex/iot"];
 
 /// What went wrong in a few words, and the details.
@@ -298,6 +301,11 @@ impl<'a> Trial<'a> {
         }
         if self.random.u8(..4) == 0 {
             self.bundle_some();
+            let has_partial_list = sources >= 8 && !self.shapes.contains("a list");
+            if has_partial_list && self.shapes.contains("a narrowed bundle") {
+                // As in `take_ledger_list`: only whole bookies can show such a list to be partial.
+                return Ok(());
+            }
             // What a bundle leaves out by its own metadata, or by its selection, is as good as a missing bookie.
             bookies_taken = bookies_taken.filter(|_| !self.shapes.contains("a narrowed bundle"));
         }
@@ -373,7 +381,7 @@ fn complete_is_never_wrong_and_whole_inputs_earn_it() {
     let (first, count) =
         (setting("LEDGERLIFT_FIRST_HISTORY").unwrap_or(0), setting("LEDGERLIFT_HISTORIES").unwrap_or(QUICK_SHARE));
     let mut faults = BTreeMap::<String, Vec<String>>::new();
-    for seed in first..first + count {
+    for seed in (first..first + count).chain(RARE_HISTORIES) {
         for (kind, details) in faults_of(seed) {
             faults.entry(kind).or_default().push(format!("history {seed}, {details}"));
         }
