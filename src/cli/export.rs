@@ -50,7 +50,11 @@ impl Args {
             text.labelled(
                 BOLD,
                 "Next: ",
-                format_args!("ledgerlift convert {}{others} -o replay.avro --to 2.8", shell_path(&outcome.output)),
+                format_args!(
+                    "ledgerlift convert {}{others} -o replay.avro --to {}",
+                    shell_path(&outcome.output),
+                    outcome.fitting_release
+                ),
             );
         })?;
         Ok(if outcome.is_share { Exit::Clean } else { Exit::for_verdict(outcome.report.verdict) })

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::bundle;
 use crate::pipeline::{self, Error, Folded, Report, Validation, bundling, create_output};
+use crate::policy::release::{Release, Row};
 use crate::source::{Body, Needs};
 use crate::{Inputs, Progress};
 
@@ -44,6 +45,8 @@ pub struct Outcome {
     pub bytes: u64,
     /// Whether it is a share of some bookies' files, which other bundles can complete.
     pub is_share: bool,
+    /// A release to convert it for: the newest that may have written its events, and at least the default target.
+    pub fitting_release: String,
 }
 
 /// Writes the bundle, whole or not at all.
@@ -81,5 +84,9 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let (entries, bytes) =
         bundle::write(BufWriter::new(&mut output.file), &manifest, &dataset.store, &ledgers).map_err(failed)?;
     output.commit().map_err(failed)?;
-    Ok(Outcome { report: Report::of(&folded), output: path.display().to_string(), entries, bytes, is_share })
+    let writers = folded.namespaces.iter().flat_map(|namespace| &namespace.writers);
+    let releases = writers.filter_map(|id| dataset.schemas[*id].row()).flat_map(Row::releases);
+    let fitting_release = releases.fold(Release::DEFAULT, Release::max).to_string();
+    let (report, output) = (Report::of(&folded), path.display().to_string());
+    Ok(Outcome { report, output, entries, bytes, is_share, fitting_release })
 }

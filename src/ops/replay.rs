@@ -166,7 +166,9 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
 
     undo.begin(brokers.encoder(), &now)?;
     let unfinished = |source: Error| Error::Unfinished { source: source.into(), saved: path.clone() };
-    writing::publish(&brokers, &checked, options.rate, progress).and_then(|()| undo.finish()).map_err(unfinished)?;
+    writing::publish(&brokers, &checked, options.rate, progress)
+        .and_then(|()| undo.finish(&inputs.paths))
+        .map_err(unfinished)?;
     for (plan, counts) in checked.plans.iter().zip(&mut outcome.namespaces) {
         counts.published = plan.updates.len() as u64;
         desired.add(&counts.namespace, &plan.pruning);

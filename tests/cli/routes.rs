@@ -221,3 +221,14 @@ fn state_files_are_read_only_when_named_and_never_merged() {
     run("inspect", &[scratch.write("notes.txt", "nothing to see")]).exits(1).says("none of the inputs");
     assert_converts(&capture("busy-2.7.4"), &[capture("busy-2.7.4")], "2.8.4", &[], "complete");
 }
+
+#[test]
+fn the_command_that_export_suggests_works_for_every_release() {
+    for name in ["simple-2.7.4", "busy-2.8.2", "mac-chroot-3.0.7", "busy-4.2.4"] {
+        let scratch = Scratch::new();
+        let here = |words: &str, paths: &[PathBuf]| Run::of(command(words, paths).current_dir(scratch.root()), b"");
+        let printed = here("export -o backup.bundle", &bookies_and(&capture(name), &["zookeeper"])).exits(0).stdout;
+        let (_, next) = printed.split_once("Next: ledgerlift ").unwrap();
+        here(next, &[]).exits(0).says("replay.avro");
+    }
+}

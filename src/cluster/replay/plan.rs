@@ -75,7 +75,7 @@ pub struct NamespacePlan {
     pub updates: Vec<Update>,
     /// Those of `updates` that prune a set.
     pub pruning: Vec<Update>,
-    /// Each set that changes, as it is now. One that does not exist yet is an empty set.
+    /// Each set that `updates` write, as it is now. One that does not exist yet is an empty set.
     pub earlier: Vec<Update>,
     /// What converting `earlier` to the cluster's schema did.
     pub earlier_changes: Vec<Change>,
@@ -108,10 +108,6 @@ pub fn for_namespace(
         }
     }
 
-    let (mut earlier, tally) = encoder.convert(present.schemas, changed.iter().filter_map(|pair| pair.b))?;
-    earlier.extend(
-        encoder.empty_updates(changed.iter().filter(|pair| pair.b.is_none()).map(|pair| (pair.topic, pair.global)))?,
-    );
     let pruning =
         encoder.empty_updates(changed.iter().filter(|pair| pair.a.is_none()).map(|pair| (pair.topic, pair.global)))?;
     let mut updates = encoder.convert(desired.schemas, changed.iter().filter_map(|pair| pair.a))?.0;
@@ -119,6 +115,10 @@ pub fn for_namespace(
     if encoder.target.has_global_policies() && !encoder.target.keeps_scopes_apart() {
         updates = order_shared_keys(encoder, updates, desired.sets(), present)?;
     }
+    let (mut earlier, tally) =
+        encoder.convert(present.schemas, updates.iter().filter_map(|update| present.find(update.subject())))?;
+    let created = updates.iter().map(Update::subject).filter(|subject| present.find(*subject).is_none());
+    earlier.extend(encoder.empty_updates(created)?);
     Ok(NamespacePlan { summary, updates, pruning, earlier, earlier_changes: change::list(tally) })
 }
 
@@ -137,7 +137,8 @@ fn describe(
 }
 
 /// Where a topic's two sets have one key, compaction keeps only the later event. So a set that is cleared goes first,
-/// and the topic's other set is published again after it. Two desired sets go in the order that their source had.
+/// and the topic's other set is published again after it. Two desired sets go in the order that their source had. If
+/// only the earlier of two present sets is overwritten, the later one is published again, and so stays the survivor.
 fn order_shared_keys(
     encoder: Encoder<'_>,
     mut updates: Vec<Update>,
@@ -148,15 +149,20 @@ fn order_shared_keys(
         sets.policies(subject).map(|policies| !CanonicalPolicies::of(policies).is_empty())
     };
     updates.sort_by(|a, b| a.subject().cmp(&b.subject()));
-    let (mut clearing, mut setting, mut repeated) = (Vec::new(), Vec::new(), Vec::new());
+    let origin_of = |subject| present.find(subject).map(|event| event.origin);
+    let (mut clearing, mut setting, mut repeated, mut survivors) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for written in updates.chunk_by(|a, b| a.topic == b.topic) {
         for update in written {
             let (own, other) = (update.subject(), (update.topic.as_bytes(), !update.global));
             let clears = !has_policies(desired, own)?;
             let joins_other = || Ok::<_, Error>(desired.find(other).is_some() && !has_policies(present, own)?);
-            if written.len() == 1 && has_policies(present, other)? && (clears || joins_other()?) {
-                let source = if desired.find(other).is_some() { desired } else { present };
-                repeated.push((source.schemas, source.find(other)));
+            if written.len() == 1 && has_policies(present, other)? {
+                if clears || joins_other()? {
+                    let source = if desired.find(other).is_some() { desired } else { present };
+                    repeated.push((source.schemas, source.find(other)));
+                } else if has_policies(present, own)? && origin_of(other) > origin_of(own) {
+                    survivors.extend(present.find(other));
+                }
             }
             (if clears { &mut clearing } else { &mut setting }).push(update.clone());
         }
@@ -166,5 +172,6 @@ fn order_shared_keys(
     }
     setting.sort_by_key(|update| update.origin);
     clearing.append(&mut setting);
+    clearing.extend(encoder.convert(present.schemas, survivors)?.0);
     Ok(clearing)
 }

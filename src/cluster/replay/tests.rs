@@ -129,7 +129,7 @@ impl Model {
             self.log.insert(subject, update.clone());
         }
         if is_finished {
-            undo.finish().unwrap();
+            undo.finish(&[self.folder.join(input)]).unwrap();
         }
         Replayed { overwritten, published, kept_its_file: undo.is_kept(), is_finished }
     }
@@ -217,6 +217,21 @@ fn only_the_same_replay_on_the_same_cluster_keeps_the_file() {
 }
 
 #[test]
+fn a_replay_that_was_interrupted_and_taken_back_starts_afresh() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut cluster = Model::new("4.2.4", 1, folder.path());
+    (0..3).for_each(|topic| cluster.set(subject(topic, false), 1));
+    cluster.back_up("a.avro");
+    (0..3).for_each(|topic| cluster.set(subject(topic, false), 2));
+    cluster.replay("a.avro", "undo.avro", false, 1);
+    cluster.replay("undo.avro", "undo.undo.avro", false, usize::MAX);
+
+    cluster.set(subject(2, false), 1);
+    assert!(!cluster.replay("a.avro", "undo.avro", false, usize::MAX).kept_its_file);
+    assert_eq!(cluster.saved_in("undo.avro"), Ttls::from([0, 1].map(|topic| (subject(topic, false), Some(2)))));
+}
+
+#[test]
 fn an_undo_file_of_the_first_release_makes_way_and_other_files_do_not() {
     let folder = tempfile::tempdir().unwrap();
     let mut cluster = Model::new("4.2.4", 1, folder.path());
@@ -272,7 +287,11 @@ fn where_both_scopes_share_a_key_the_set_that_must_survive_goes_last() {
     cluster.back_up("both.avro");
 
     assert_eq!(order(cluster.replay("local.avro", "undo.avro", true, usize::MAX)), [true, false]);
-    assert_eq!(cluster.saved_in("undo.avro"), Ttls::from([(subject(0, true), Some(1))]));
+    assert_eq!(cluster.saved_in("undo.avro"), Ttls::from([(subject(0, false), Some(2)), (subject(0, true), Some(1))]));
+    // The way back writes both sets in their first order, which the guard on shared keys allows.
+    assert_eq!(order(cluster.replay("undo.avro", "undo.undo.avro", false, usize::MAX)), [true, false]);
+    assert_eq!(cluster.state(), cluster.saved_in("both.avro"));
+    cluster.replay("local.avro", "undo.avro", true, usize::MAX);
     // A backup of this same release loses nothing, and the local set was the later one there.
     let is_lossy = |cluster: &Model, name| crate::cluster::problem::lost_fields(&cluster.open(name).changes).is_some();
     assert!(!is_lossy(&cluster, "both.avro"));
@@ -282,4 +301,28 @@ fn where_both_scopes_share_a_key_the_set_that_must_survive_goes_last() {
     // This release has the same schema, and kept both sets for good.
     Model { log: cluster.log.clone(), ..Model::new("3.0.13", 2, folder.path()) }.back_up("apart.avro");
     assert!(is_lossy(&cluster, "apart.avro"));
+}
+
+#[test]
+fn overwriting_one_of_two_sets_with_a_shared_key_leaves_the_survivor_last() {
+    for (is_global_written, is_global_later) in [(true, false), (true, true), (false, false), (false, true)] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut cluster = Model::new("3.0.7", 1, folder.path());
+        cluster.set(subject(0, is_global_written), 9);
+        cluster.back_up("one.avro");
+        cluster.set(subject(0, !is_global_later), 2);
+        cluster.set(subject(0, is_global_later), 3);
+        let before = cluster.state();
+
+        for (input, undo_name) in [("one.avro", "undo.avro"), ("undo.avro", "undo.undo.avro")] {
+            let published = cluster.replay(input, undo_name, false, usize::MAX).published;
+            assert_eq!(published.last().unwrap().global, is_global_later, "{input}");
+            assert_eq!(published.len(), 1 + usize::from(is_global_written != is_global_later), "{input}");
+            // In this model the value stands for the place in the log, which publishing has changed.
+            for (place, update) in (20..).zip(published) {
+                cluster.log.get_mut(&(update.topic, update.global)).unwrap().origin.ledger = place;
+            }
+        }
+        assert_eq!(cluster.state(), before);
+    }
 }

@@ -6,7 +6,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
@@ -84,7 +83,7 @@ impl UndoFile {
         let then = then.ok_or_else(|| unfit("exists, and is not an undo file".into()))?;
         let is_same_replay =
             (&then.replay, &then.cluster, then.log_created) == (&now.replay, &now.cluster, now.log_created);
-        let is_unfinished = undo.marker().exists();
+        let is_unfinished = marker(path).exists();
         if is_same_replay && sets.is_empty() {
             return Ok(undo);
         }
@@ -123,19 +122,23 @@ impl UndoFile {
             output.commit()
         };
         write().map_err(|source| Error::Write { path: self.path.clone(), source })?;
-        let marker = self.marker();
+        let marker = marker(&self.path);
         Output::create(&marker, true).and_then(Output::commit).map_err(|source| Error::write(&marker, source))
     }
 
-    /// Call it once every event is stored.
-    pub fn finish(&self) -> Result<(), Error> {
-        let is_absent = |error: io::Error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) };
-        fs::remove_file(self.marker()).or_else(is_absent).map_err(|source| Error::write(&self.marker(), source))
+    /// Call it once every event is stored. An interrupted replay whose undo file is among `inputs` has now been taken
+    /// back, so its next run starts afresh.
+    pub fn finish(&self, inputs: &[PathBuf]) -> Result<(), Error> {
+        let markers = inputs.iter().chain([&self.path]).map(|path| marker(path));
+        for marker in markers.filter(|marker| marker.metadata().is_ok_and(|file| file.is_file() && file.len() == 0)) {
+            fs::remove_file(&marker).map_err(|source| Error::write(&marker, source))?;
+        }
+        Ok(())
     }
+}
 
-    fn marker(&self) -> PathBuf {
-        self.path.with_added_extension("unfinished")
-    }
+fn marker(undo_file: &Path) -> PathBuf {
+    undo_file.with_added_extension("unfinished")
 }
 
 fn add(sets: &mut SavedSets, namespace: &str, updates: impl Iterator<Item = Update>) {
