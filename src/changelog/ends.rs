@@ -130,3 +130,40 @@ fn may_continue(record: &Damaged, ledger: i64, end: i64, length: i64) -> bool {
 fn differ_in_one_byte(a: i64, b: i64) -> bool {
     (a ^ b).to_be_bytes().iter().filter(|byte| **byte != 0).count() == 1
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bookkeeper::Header;
+
+    /// Of a damaged record with a payload of 50 bytes, for ledger 6, which has `end` entries of 100 bytes each.
+    fn may_be_next(end: i64, [ledger, entry, confirmed, length]: [i64; 4]) -> bool {
+        let header = Header { ledger, entry, confirmed, length };
+        may_continue(&Damaged { header, size: 50 + CRC32C_SIZE as i64, place: String::new() }, 6, end, 100 * end)
+    }
+
+    #[test]
+    fn damage_to_any_one_field_of_the_next_entry_is_noticed() {
+        let next = [6, 3, 2, 350];
+        for (field, value) in (0..4).flat_map(|field| [0, 1, 999].map(|value| (field, value))) {
+            let mut header = next;
+            header[field] = value;
+            assert!(may_be_next(3, header), "{header:?}");
+        }
+        assert!(may_be_next(3, [6, 5, 0, 301]), "a later entry");
+    }
+
+    #[test]
+    fn a_damaged_record_of_an_earlier_entry_or_another_ledger_is_no_gap() {
+        for header in [[6, 2, 1, 300], [6, 2, 2, 999], [6, 4, 2, 300], [6, 3, 1, 200], [7, 2, 1, 350], [7, 3, 2, 351]] {
+            assert!(!may_be_next(3, header), "{header:?}");
+        }
+    }
+
+    #[test]
+    fn a_first_entry_counts_only_under_an_id_that_differs_in_one_byte() {
+        let fits = [7, 0x106, 0x107, 0x10106].map(|ledger| may_be_next(0, [ledger, 0, -1, 50]));
+        assert_eq!(fits, [true, true, false, false]);
+        assert!(may_be_next(3, [0x107, 3, 2, 350]));
+    }
+}
