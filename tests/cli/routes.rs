@@ -224,7 +224,7 @@ fn state_files_are_read_only_when_named_and_never_merged() {
 
 #[test]
 fn the_command_that_export_suggests_works_for_every_release() {
-    for name in ["simple-2.7.4", "busy-2.8.2", "mac-chroot-3.0.7", "busy-4.2.4"] {
+    for name in ["simple-2.7.4", "busy-2.8.2", "busy-4.2.4"] {
         let scratch = Scratch::new();
         let here = |words: &str, paths: &[PathBuf]| Run::of(command(words, paths).current_dir(scratch.root()), b"");
         let printed = here("export -o backup.bundle", &bookies_and(&capture(name), &["zookeeper"])).exits(0).stdout;

@@ -33,7 +33,8 @@ pub fn read(paths: &[PathBuf], adjust: impl FnOnce(&mut Inputs)) -> Reading {
     adjust(&mut inputs);
     if let Some(mut command) = other_binary("cat", &inputs) {
         let output = command.arg("--show-secrets").output().unwrap();
-        let mut report: Value = serde_json::from_slice(&output.stdout).unwrap();
+        // Wrong usage, such as no input at all, is refused before `--json` is read.
+        let mut report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
         let rows = report["topics"].take().as_array().cloned();
         return Reading { report, rows, error: String::from_utf8_lossy(&output.stderr).into_owned() };
     }
