@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
 
-use crate::cluster::{Cluster, Policies};
+use crate::cluster::{Cluster, Partition, Policies, State};
 use crate::copies::Copier;
 use crate::reading::{self, Reading};
 use crate::support::files;
@@ -328,7 +328,11 @@ impl<'a> Trial<'a> {
         let moments = &self.copier.cluster.moments;
         // The bookies' files do not show that a log was deleted after the metadata was taken.
         let life = |moment: usize| {
-            moments[moment].namespaces.get(name).map(|own| (own.born, own.is_declared, own.partitions.len()))
+            let State { namespaces, ledgers, .. } = &moments[moment];
+            let has_a_ledger = |partition: &&Partition| partition.ledgers.iter().any(|id| ledgers.contains_key(id));
+            namespaces
+                .get(name)
+                .map(|own| (own.born, own.is_declared, own.partitions.iter().filter(has_a_ledger).count()))
         };
         let same_life = |later: &usize| {
             (*taken.start()..=*later).all(|moment| life(moment) == life(*later) || life(moment).is_none())
