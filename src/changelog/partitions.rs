@@ -61,9 +61,9 @@ impl<'a> Partitioning<'a> {
             assessment
                 .doubts
                 .extend((has_both_kinds && !found.is_empty()).then_some(Doubt::LogsWithAndWithoutPartitions));
-            // A part of a list may lack the last partitions, unless the keys allow for no more.
+            // A list of ledgers may be a part that lacks the last partitions, unless the keys allow for no more.
             let is_partial =
-                |listed: &Listed<'_>| matches!(listed.by, ListedBy::Tags(source) if source.broken.is_some());
+                |listed: &Listed<'_>| matches!(listed.by, ListedBy::Tags(source) if !source.proves_absence());
             let may_be_wider =
                 listings.iter().all(is_partial) && count != Some(ledger_kinds::spacing(found.values().copied()));
             return Partitioning { count: count.filter(|_| !may_be_wider), read: logs, ..Partitioning::default() };

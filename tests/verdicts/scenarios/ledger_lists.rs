@@ -34,9 +34,11 @@ fn a_part_of_a_list_does_not_say_how_many_partitions_there_are() {
     cluster.trim(LOG);
     let copier = Copier::new(&cluster);
     let lines = copier.ledger_list(cluster.moment(), |id, _| id != quiet);
-    let reading = plain(&[copier.bookie(0, cluster.moment()), copier.save_lines(&lines[1..])]);
-    assert_doubt(&reading, ORDERS, "unaccounted-ledger", &format!(" {quiet}"));
-    assert_eq!(reading.policies(ORDERS), cluster.now.policies(ORDERS));
+    for part in [&lines[..], &lines[1..]] {
+        let reading = plain(&[copier.bookie(0, cluster.moment()), copier.save_lines(part)]);
+        assert_doubt(&reading, ORDERS, "unaccounted-ledger", &format!(" {quiet}"));
+        assert_eq!(reading.policies(ORDERS), cluster.now.policies(ORDERS));
+    }
 }
 
 #[test]
