@@ -116,6 +116,11 @@ impl Extent {
         blamed.is_some()
     }
 
+    /// False where a lost ledger makes the internal stats fail.
+    pub fn is_from_stats(&self) -> bool {
+        self.is_current
+    }
+
     pub fn compacted_stretch(&self) -> Option<Stretch> {
         self.compacted_ledger.map(|ledger| Stretch {
             role: LedgerRole::Compacted,

@@ -117,6 +117,9 @@ fn render(text: &mut Text, outcome: &Outcome) {
             if let Some(file) = &outcome.foreign_file {
                 text.line(format_args!("The foreign messages are saved in {file}."));
             }
+            if let Some(command) = outcome.verify_command.as_ref().filter(|_| repaired > 0) {
+                text.line(format_args!("To confirm that the brokers serve them, run: {command}"));
+            }
             let mut remaining = outcome.namespaces.iter().flat_map(|found| &found.remaining);
             if remaining.any(|ailment| ailment.id == AilmentKind::NotServed) {
                 text.line(
@@ -131,6 +134,7 @@ fn render(text: &mut Text, outcome: &Outcome) {
         None if outcome.problems.is_empty() => text.line("Nothing needs repair."),
         None => {}
     }
+    outcome.caveat.iter().for_each(|caveat| text.line(caveat));
 }
 
 fn render_namespace(text: &mut Text, found: &Namespace) {

@@ -165,7 +165,7 @@ fn ask_brokers<'a>(
         return Ok(outage(format!("{problem}: {remedy}")));
     }
     if let Some(gap) = present.assessment.gaps.first() {
-        return Ok(outage(format!("{gap}. Then run, with those files as inputs: {repair}")));
+        return Ok(outage(format!("{gap}. To see what would cure it, run: {repair}")));
     }
     if let Some(ailment) = health::of_log(brokers, present, settings).first() {
         return Ok(outage(format!("{}. Run: {repair}", ailment.detail)));

@@ -21,6 +21,10 @@ use crate::pipeline::{self, Error, Folded, Recovered, Validation};
 use crate::progress::{Progress, Unit};
 use crate::source::{Dataset, Inputs, Needs, live};
 
+const OPEN_LEDGERS: &str = "A broker does not notice that a ledger was deleted while it has it open, so a healthy \
+    namespace may still fail when it is next loaded. To rule that out, pass fresh copies of the bookies' and ZooKeeper's \
+    files as inputs.";
+
 /// What to repair, and from what.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -71,6 +75,10 @@ pub struct Outcome {
     pub state_file: Option<String>,
     /// The file of the foreign messages that were found in their logs, if there were any.
     pub foreign_file: Option<String>,
+    /// The command that confirms that the brokers serve what `state_file` has.
+    pub verify_command: Option<String>,
+    /// What no answer of a broker can show about the namespaces that are called healthy.
+    pub caveat: Option<&'static str>,
     /// By name.
     pub namespaces: Vec<Namespace>,
 }
@@ -142,6 +150,14 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     outcome.problems.extend(diagnoses.iter().flat_map(|diagnosis| diagnosis.problems.clone()));
     outcome.warnings.extend(diagnoses.iter().flat_map(|diagnosis| diagnosis.warnings.clone()));
     outcome.namespaces = diagnoses.iter().map(Namespace::of).collect();
+    let rests_on_brokers = |diagnosis: &Diagnosis| {
+        let is_healthy = diagnosis.ailments.is_empty() && !diagnosis.partitions.is_empty();
+        is_healthy
+            && !dataset.metadata.sources.iter().any(|source| {
+                source.ledgers.is_some() && source.proves_absence() && source.scope.contains(&diagnosis.name)
+            })
+    };
+    outcome.caveat = diagnoses.iter().any(rests_on_brokers).then_some(OPEN_LEDGERS);
 
     let is_curable = |diagnosis: &&Diagnosis| !diagnosis.ailments.is_empty() && diagnosis.problems.is_empty();
     let curable: Vec<_> = diagnoses.iter().filter(is_curable).collect();
@@ -149,6 +165,7 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     if outcome.executed && !curable.is_empty() {
         let saved = Saved::write(&brokers, state_file, &curable)?;
         outcome.state_file = Some(saved.path.display().to_string());
+        outcome.verify_command = Some(brokers.command("verify", &[&saved.path.to_string_lossy()], &[]));
         outcome.foreign_file = saved.foreign_file.as_ref().map(|path| path.display().to_string());
         let (settings_backup, warnings) = (&settings_backup, &mut outcome.warnings);
         let mut cure = Cure { examiner: &examiner, settings_backup, journal: &mut journal, state_file, warnings };
@@ -199,6 +216,7 @@ fn diagnose(
     journal: &Journal,
     progress: &dyn Progress,
 ) -> Result<Vec<Diagnosis>, Error> {
+    let (url, others) = (examiner.brokers.cluster.url(), journal.others());
     let mut unfinished = BTreeMap::new();
     for (name, path) in journal.state_files().filter(|(name, _)| names.contains(name)) {
         unfinished.insert(name, Saved::read(examiner.brokers, &path)?);
@@ -206,9 +224,12 @@ fn diagnose(
     progress.begin("examining namespaces", names.len() as u64, Unit::Items);
     examiner.brokers.cluster.for_each(names, |name| {
         let history = History { saved: unfinished.get(name), unfinished: journal.get(name), ..History::default() };
-        let diagnosis = examiner.diagnose(name, history);
+        let mut diagnosis = examiner.diagnose(name, history)?;
+        for other in others.iter().filter(|other| history.unfinished.is_none() && other.get(name).is_some()) {
+            diagnosis.defer_to(other, &url);
+        }
         progress.advance(1);
-        diagnosis
+        Ok(diagnosis)
     })
 }
 

@@ -177,6 +177,8 @@ fn outages_on_2_10_5_and_3_0_7() {
     lab.scenario("the older of two schemas", || outages::a_lost_schema_is_replaced(&lab, "cured/two-schemas", 2));
     lab.populate("cured/schema", 0);
     lab.scenario("a lost schema", || outages::a_lost_schema_is_replaced(&lab, "cured/schema", 1));
+    lab.scenario("a ledger that is open", || outages::a_ledger_lost_under_a_loaded_log_is_found(&lab));
+    lab.scenario("a stale backup", || outages::a_backup_is_weighed_against_a_deleted_log(&lab));
     outages::strike_and_cure(&lab, &incidents);
     lab.scenario("killed at every step", || rebuilding::messages_outlast_a_rebuild_that_is_killed(&lab));
     lab.scenario("replication", || rebuilding::a_replicated_log_is_not_rebuilt(&lab));
@@ -189,6 +191,7 @@ fn outages_on_4_2_4() {
     let Some(lab) = Lab::start("4.2.4", &[QUIET, TRIMMING, time_limit].concat()) else { return };
     lab.populate("cured/schema", 0);
     lab.scenario("a lost schema", || outages::a_lost_schema_is_replaced(&lab, "cured/schema", 1));
+    lab.scenario("a ledger that is open", || outages::a_ledger_lost_under_a_loaded_log_is_found(&lab));
     outages::strike_and_cure(&lab, &[outages::ON_EVERY_RELEASE.as_slice(), &outages::ON_4_2_4].concat());
     lab.scenario("unreadable ledgers", || stalling::unreadable_ledgers_time_out_and_are_cured(&lab));
     lab.scenario("silence", || stalling::silence_lasts_until_the_timeout(&lab));

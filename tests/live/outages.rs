@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::damage::{FILES, TTLS, column, entry, log_topic};
-use crate::lab::Lab;
+use crate::lab::{Lab, eventually};
 use crate::runbook::Runbook;
 
 const SOUND: &str = "outage/sound";
@@ -143,8 +143,10 @@ pub fn a_lost_schema_is_replaced(lab: &Lab, namespace: &str, versions: usize) {
     lab.set_nth_ttl(namespace, 3, TTLS[3]);
     let data_ledger = lab.ledger_at(namespace, "/ledgers/0");
     let lost = (0..versions).map(|index| lab.ledger_at(namespace, &format!("/schemaLedgers/{index}"))).min().unwrap();
+    lab.run(&format!("export URL --namespace {namespace} --force -o schema.bundle")).exits(0);
     lab.lose_ledger(lost);
 
+    lab.run("verify schema.bundle --url URL").exits(3).says("To see what would cure it, run: ledgerlift repair");
     lab.run(&format!("inspect URL --namespace {namespace}")).exits(3).says("schema ledger");
     // A reading that made the broker delete the schemas would show in the second diagnosis.
     let command = format!("repair --url URL --namespace {namespace} --allow-unproven");
@@ -164,6 +166,54 @@ pub fn a_lost_schema_is_replaced(lab: &Lab, namespace: &str, versions: usize) {
     }
     lab.assert_serves_ttls(namespace);
     assert!(versions > 1 || lab.ledger_at(namespace, "/ledgers/0") == data_ledger, "the log was deleted");
+}
+
+/// The broker has the ledger open, so only ZooKeeper's files show that it is gone.
+pub fn a_ledger_lost_under_a_loaded_log_is_found(lab: &Lab) {
+    for (role, pointer) in [("compacted", "/compactedLedger"), ("data", "/ledgers/0")] {
+        let namespace = format!("cured/open-{role}");
+        lab.populate(&namespace, 0);
+        match role {
+            "data" => lab.roll_over(&namespace),
+            _ => lab.compact(&namespace),
+        }
+        let ledger = lab.ledger_at(&namespace, pointer);
+        lab.lose_ledger(ledger);
+        lab.run(&format!("repair --url URL --namespace {namespace}")).exits(0).says("while it has it open");
+
+        let report = lab.report(&format!("repair {FILES} --url URL --namespace {namespace} --rebuild --execute"), 0);
+        let ailment = &entry(&report, &namespace)["ailments"][0];
+        assert_eq!(json!([ailment["id"], ailment["role"], ailment["ledger"]]), json!(["lost-ledger", role, ledger]));
+        // Only a broker that loads the log anew shows whether it still needs that ledger.
+        lab.unload(&namespace);
+        lab.assert_serves_ttls(&namespace);
+    }
+}
+
+/// 3.0.7 goes on serving the policies of a log that was deleted, until the namespace is unloaded.
+pub fn a_backup_is_weighed_against_a_deleted_log(lab: &Lab) {
+    const NAMESPACE: &str = "cured/stale";
+    lab.populate(NAMESPACE, 0);
+    lab.run(&format!("export URL --namespace {NAMESPACE} -o stale.bundle")).exits(0);
+    lab.set_nth_ttl(NAMESPACE, 1, 222);
+    lab.delete_log(NAMESPACE);
+    eventually("the broker has made the log anew", || {
+        let topics = lab.get(&format!("persistent/{NAMESPACE}?includeSystemTopic=true"));
+        topics.as_array().unwrap().contains(&json!(log_topic(NAMESPACE))).then_some(()).ok_or(topics.to_string())
+    });
+    let command = format!("repair stale.bundle --url URL --namespace {NAMESPACE} --execute");
+    lab.run(&command).exits(1).says("t1 (messageTTLInSeconds is 222, and 1001 in the inputs)").says("--allow-unproven");
+    lab.await_nth_ttl(NAMESPACE, 1, Some(222));
+
+    lab.unload(NAMESPACE);
+    lab.await_nth_ttl(NAMESPACE, 0, None);
+    lab.must("POST", &format!("persistent/{NAMESPACE}/t0/maxProducers"), json!(5));
+    let report = lab.report(&command, 0);
+    let mut warnings = report["warnings"].as_array().unwrap().iter().filter_map(Value::as_str);
+    let warning = warnings.find(|text| text.contains("t0 was edited")).unwrap_or_else(|| panic!("{report}"));
+    assert!(warning.contains("lacks messageTTLInSeconds,") && warning.ends_with("set maxProducerPerTopic again"));
+    lab.run(warning.split('`').nth(1).unwrap().strip_prefix("ledgerlift ").unwrap()).exits(0);
+    lab.assert_serves_ttls(NAMESPACE);
 }
 
 pub fn set_up_before_an_upgrade(lab: &Lab, incidents: &[Incident]) {

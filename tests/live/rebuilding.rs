@@ -64,7 +64,7 @@ pub fn messages_outlast_a_rebuild_that_is_killed(lab: &Lab) {
     lab.must("POST", &format!("namespaces/{NAMESPACE}/subscriptionExpirationTime"), json!(88));
     lab.lose_ledger(lab.prepare_data_ledger(NAMESPACE));
     lab.unload(NAMESPACE);
-    let (original, proxy) = (settings(lab, NAMESPACE), FaultProxy::start(lab));
+    let (mut original, proxy) = (settings(lab, NAMESPACE), FaultProxy::start(lab));
     let command = format!(
         "repair {FILES} --url {} --namespace {NAMESPACE} --allow-unproven --state-file kept.avro --rebuild --execute",
         proxy.url()
@@ -99,9 +99,17 @@ pub fn messages_outlast_a_rebuild_that_is_killed(lab: &Lab) {
         }
     }
     proxy.heal();
+    let elsewhere = lab.report(&format!("repair --url {} --namespace {NAMESPACE}", proxy.url()), 1);
+    assert_eq!(column(&entry(&elsewhere, NAMESPACE)["ailments"], "id"), ["unfinished"]);
+    assert_eq!(column(&elsewhere["problems"], "remedy"), ["run this again with --state-file ./kept.avro"]);
+    lab.must("POST", &format!("namespaces/{NAMESPACE}/messageTTL"), json!(99));
+    original[1] = json!(99);
     let report = lab.report(&command, 0);
     assert_eq!(column(&entry(&report, NAMESPACE)["ailments"], "id"), ["unfinished"]);
     assert_eq!(settings(lab, NAMESPACE), original);
+    let state_file = report["state_file"].as_str().unwrap();
+    assert_ne!(state_file, "kept.avro");
+    assert_eq!(report["verify_command"], format!("ledgerlift verify {state_file} --url {}", proxy.url()));
     assert!(!lab.dir().join("kept.unfinished.json").exists());
     lab.assert_serves_ttls(NAMESPACE);
     trim(lab, NAMESPACE);
@@ -135,8 +143,10 @@ pub fn a_salvaged_namespace_goes_on_keeping_messages(lab: &Lab) {
     fill(lab, NAMESPACE);
     lab.lose_ledger(lab.prepare_compacted_ledger(NAMESPACE));
     lab.unload(NAMESPACE);
+    let unproven = lab.run(&format!("repair {FILES} --url URL --namespace {NAMESPACE} --rebuild")).exits(1);
+    unproven.says("fail on the lost ledger").says("--allow-unproven").never_says("stats-internal");
     let command = format!("repair --url URL --namespace {NAMESPACE} --rebuild --execute");
-    lab.run(&command).exits(1).says("--salvage");
+    lab.run(&command).exits(1).says("--salvage").says(&format!("namespaces unload {NAMESPACE}"));
 
     let run = lab.run(&format!("{command} --salvage --json")).exits(3).says(&format!("remove-retention {NAMESPACE}"));
     let found = entry(&run.json(), NAMESPACE).clone();

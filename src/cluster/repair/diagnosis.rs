@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::journal::Begun;
+use super::journal::{Begun, Journal};
 use super::latest::Subject;
 use super::plan::{Facts, Plan, Publish};
 use super::refusals::{self, Allowances, Refusals, Reliance};
 use super::saved::Saved;
 use super::{sources, stalls};
 use crate::Error;
-use crate::broker::DeliveredPartition;
+use crate::broker::{Cause, DeliveredPartition};
 use crate::changelog::{GapKind, Verdict};
 use crate::cluster::health::{self, Ailment, AilmentKind};
 use crate::cluster::log::{ClusterLog, ClusterState};
@@ -24,6 +24,7 @@ use crate::pipeline::change;
 use crate::pipeline::{Folded, FoldedNamespace, Recovered};
 use crate::policy::release::TABLE;
 use crate::pulsar::names::Topic;
+use crate::shell;
 use crate::source::{self, live};
 
 /// One namespace, as a broker delivered it at one moment.
@@ -78,6 +79,10 @@ pub fn check_cluster(brokers: &TargetCluster) -> Result<Option<Problem>, Error> 
     })
 }
 
+fn unfinished() -> Ailment {
+    Ailment::new(AilmentKind::Unfinished, "an earlier run stopped in the middle of its cure")
+}
+
 impl Diagnosis {
     fn new(name: &str) -> Self {
         Diagnosis {
@@ -111,6 +116,32 @@ impl Diagnosis {
                 "compaction may have dropped the policies of {topics} for a foreign message. A backup would have them"
             )
         }));
+    }
+
+    /// A ledger that failed while its bookie was down can go on failing in that broker, and looks lost or unreadable.
+    fn note_stale_handles(&mut self, brokers: &TargetCluster, log: &ClusterLog) {
+        if log.delivered.shortfalls().any(|short| matches!(short.cause, Cause::Lost | Cause::Unreadable { .. })) {
+            self.doubts.push(format!(
+                "if a bookie has been down, the ledger may be sound, as a broker can go on failing on it. Before any \
+                 other cure, start every bookie, run `{}` or restart the broker, and run this again",
+                brokers.pulsar_admin(&["namespaces", "unload", &self.name])
+            ));
+        }
+    }
+
+    /// For a namespace whose cure began under another `--state-file`. Only that journal has its original settings, and
+    /// leads to its policies. `url` is this run's.
+    pub fn defer_to(&mut self, journal: &Journal, url: &str) {
+        let flag = journal.state_file_flag();
+        if journal.url() != url {
+            let other = shell::word(journal.url());
+            let doubt = format!("its cure at {other} is unfinished. If that is this cluster, use --url {other} {flag}");
+            return self.doubts.push(doubt);
+        }
+        self.ailments.push(unfinished());
+        self.plan = Plan::default();
+        let problem = format!("{}: its cure began under another state file", self.name);
+        self.problems = vec![Problem::new("unfinished", problem, format!("run this again with {flag}"))];
     }
 
     /// The policy sets that its plan publishes.
@@ -171,9 +202,7 @@ impl Examiner<'_> {
         (diagnosis.updates, diagnosis.deleted) = latest.finish();
 
         if history.unfinished.is_some() {
-            diagnosis
-                .ailments
-                .push(Ailment::new(AilmentKind::Unfinished, "an earlier run stopped in the middle of its cure"));
+            diagnosis.ailments.push(unfinished());
         }
         let undecodable = present.assessment.gaps.iter().find(|gap| gap.kind != GapKind::Missing);
         if let Some(gap) = undecodable.filter(|_| diagnosis.ailments.is_empty()) {
@@ -186,6 +215,7 @@ impl Examiner<'_> {
         }
         if !diagnosis.ailments.is_empty() {
             diagnosis.note_foreign_keys(brokers);
+            diagnosis.note_stale_handles(brokers, &cluster_log);
             self.plan(&cluster_log, input, history, &mut diagnosis);
             self.refuse(&present, &settings, reliance, lost_fields, &mut diagnosis);
         }
@@ -194,7 +224,7 @@ impl Examiner<'_> {
             let (held, published) = (PolicySets::of_log(&present), diagnosis.to_publish());
             let objections = guards::check(brokers, name, held, &published, self.allowed.risks)?;
             diagnosis.problems.extend(objections.problems);
-            diagnosis.warnings = objections.warnings;
+            diagnosis.warnings.extend(objections.warnings);
         }
         Ok(diagnosis)
     }

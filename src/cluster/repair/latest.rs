@@ -14,6 +14,11 @@ use crate::state::State;
 /// A topic's name, and whether the policies are its global ones.
 pub type Subject = (String, bool);
 
+/// A subject as messages name it.
+pub fn label(topic: &str, global: bool) -> String {
+    if global { format!("{topic} (global)") } else { topic.to_owned() }
+}
+
 pub struct Latest {
     /// Where each subject's last event was stored, and its policies unless it is a deletion.
     picks: BTreeMap<Subject, (Origin, Option<Update>)>,
@@ -90,6 +95,11 @@ impl Latest {
     /// Whether `event` is provably later than the known one, or nothing is known of its subject.
     pub fn is_news(&self, event: &Event<'_>) -> bool {
         self.picks.get(&subject_of(event)).is_none_or(|(known, _)| self.order.is_later(event.origin, *known))
+    }
+
+    /// The subject's policies, unless they are deleted or unknown.
+    pub fn get(&self, subject: &Subject) -> Option<&Update> {
+        self.picks.get(subject)?.1.as_ref()
     }
 
     /// Takes the events of `state` that are news.

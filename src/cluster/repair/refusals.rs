@@ -42,6 +42,8 @@ pub struct Reliance<'a> {
     pub has_holes: bool,
     /// Whether any policy set was taken from the inputs.
     pub has_added: bool,
+    /// The policy sets from the inputs for which the brokers still serve other values, in words.
+    pub contradicted: Vec<String>,
     pub has_unread_stray: bool,
     /// Whether all that is wrong is that policies lie in dead ledgers, which the user has not asked to read.
     pub needs_recovery: bool,
@@ -141,6 +143,14 @@ impl<'a> Refusals<'a> {
         if !reliance.has_holes && !reliance.has_added {
             return;
         }
+        if let Some(sets) = examples(&reliance.contradicted) {
+            let doubt = format!("the inputs are out of date, since the brokers still serve other values for {sets}");
+            let remedy = format!(
+                "do not unload it. Pass a later backup, or {PASS_FILES} with --recover-lost. Or accept that with \
+                 --allow-unproven, and set those values again"
+            );
+            self.refuse_unproven(doubt, &remedy);
+        }
         let uncovered = delivered.shortfalls().find(|short| !self.covers(input, short, delivered.width));
         let fresh = "pass fresh copies of the bookies' and ZooKeeper's files, or accept that with --allow-unproven";
         if let Some(gap) = input.assessment.gaps.first() {
@@ -151,7 +161,14 @@ impl<'a> Refusals<'a> {
                 "pass the files of every bookie and ZooKeeper's, or a backup",
             );
         } else if let Some(doubt) = input.assessment.doubts.first() {
-            self.refuse_unproven(doubt, fresh);
+            match delivered.partitions.iter().all(|partition| partition.extent.is_from_stats()) {
+                true => self.refuse_unproven(doubt, fresh),
+                false => self.refuse_unproven(
+                    "the inputs are not proven to be whole and current, and the log's stats, which could prove it, fail \
+                     on the lost ledger",
+                    "pass the latest files that you have, and accept that with --allow-unproven",
+                ),
+            }
         } else if let Some(Shortfall { role, ledger, .. }) = uncovered {
             let doubt =
                 format!("the inputs may be older than {role} ledger {ledger}, so changes in it could be undone");
@@ -216,12 +233,13 @@ impl<'a> Refusals<'a> {
             );
             self.refuse("replicated", problem, elsewhere);
         } else if !self.allowed.rebuild {
-            let has_bookie_trouble = |ailment: &Ailment| ailment.id == AilmentKind::UnreadableLedger;
+            let has_bookie_trouble =
+                |ailment: &Ailment| matches!(ailment.id, AilmentKind::UnreadableLedger | AilmentKind::LostLedger);
             let first = match diagnosis.ailments.iter().any(has_bookie_trouble) {
-                true => "if a bookie is down, start it and run this again. Otherwise ",
+                true => "if a bookie is or was down, start it, unload the namespace and run this again. Otherwise ",
                 false => "",
             };
-            let problem = format!("the only cure deletes {logs} and writes it anew, which needs --rebuild");
+            let problem = format!("its cure deletes {logs} and writes it anew, which needs --rebuild");
             self.refuse("needs-rebuild", problem, format!("{first}add --rebuild; the policies are saved first"));
         }
     }
