@@ -240,9 +240,10 @@ impl<'a> Claims<'a> {
         let declaring = trees().filter(|(_, tree)| tree.namespaces.contains_key(self.namespace));
         let declared_at = declaring.map(|(_, tree)| tree.in_use_at).max();
         let log_created = Listed::log_created(listings);
+        let serves = |tree: &ManagedLedgers| tree.served_namespaces.contains(self.namespace);
         let topic_trees = self.sources.iter().filter_map(|source| source.managed_ledgers.as_ref());
-        let in_use = topic_trees.max_by_key(|tree| tree.in_use_at);
-        let is_served = in_use.is_some_and(|tree| tree.served_namespaces.contains(self.namespace));
+        // A snapshot keeps no time for a deletion, so of two trees of one time the one that lacks a node is the later.
+        let is_served = topic_trees.max_by_key(|tree| (tree.in_use_at, !serves(tree))).is_some_and(serves);
 
         let lacking = trees().filter(|(_, tree)| !tree.namespaces.contains_key(self.namespace));
         let judgements = lacking.map(|(source, tree)| {

@@ -17,7 +17,8 @@ use crate::support::files;
 const QUICK_SHARE: u64 = 600;
 /// Histories with a turn that only one in thousands has, such as a stray partition that outlives its namespace, a log
 /// caught before its schema is stored, or ensembles copied on either side of a compaction.
-const RARE_HISTORIES: [u64; 12] = [3429, 5074, 6350, 8498, 14829, 15731, 16682, 17316, 17459, 19884, 19983, 26967];
+const RARE_HISTORIES: [u64; 13] =
+    [3429, 5074, 6350, 8498, 14829, 15731, 16682, 17316, 17459, 19884, 19983, 26967, 30407];
 const NAMESPACES: [&str; 3] = ["acme/orders", "schemas/admin", "globex/iot"];
 
 /// What went wrong in a few words, and the details.
