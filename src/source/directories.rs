@@ -9,6 +9,7 @@ use super::walk::{Input, InputKind};
 use crate::bookkeeper::cookie::Cookie;
 use crate::bookkeeper::journal;
 use crate::changelog::bookies::{Directory, Flaw};
+use crate::encoding::NotText;
 use crate::metadata::NamespaceScope;
 
 /// One directory's entry logs.
@@ -20,11 +21,22 @@ struct EntryLogs {
     last_id: Option<u64>,
 }
 
+/// One of a bookie's small text files, or `None` if it is damaged. One that only its zero bytes keep from being read was
+/// saved in another encoding, which the user can mend, so it is refused.
+fn parse_text<T>(input: &Input, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, Error> {
+    let bytes = input.text()?;
+    let text = String::from_utf8_lossy(&bytes);
+    match parse(&text) {
+        None if parse(&text.replace('\0', "")).is_some() => Err(input.invalid(NotText::ZeroBytes)),
+        parsed => Ok(parsed),
+    }
+}
+
 /// By folder. A damaged cookie is left out, and its bookie then proves nothing.
 pub fn cookies(inputs: &[Input]) -> Result<BTreeMap<&Path, Cookie>, Error> {
     let mut cookies = BTreeMap::new();
     for input in inputs.iter().filter(|input| input.kind == InputKind::Cookie) {
-        cookies.extend(Cookie::parse(&String::from_utf8_lossy(&input.text()?)).map(|cookie| (input.folder(), cookie)));
+        cookies.extend(parse_text(input, Cookie::parse)?.map(|cookie| (input.folder(), cookie)));
     }
     Ok(cookies)
 }
@@ -72,7 +84,7 @@ fn read_directory(
                 directory.marked_journal = directory.marked_journal.max(journal::marked_journal(&input.content()?));
             }
             (InputKind::LastLogId, _) => {
-                logs.last_id = u64::from_str_radix(String::from_utf8_lossy(&input.text()?).trim(), 16).ok();
+                logs.last_id = parse_text(input, |text| u64::from_str_radix(text.trim(), 16).ok())?;
             }
             _ => {}
         }

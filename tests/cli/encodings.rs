@@ -39,6 +39,28 @@ fn an_input_in_unmarked_utf16_is_refused_whether_named_or_in_a_folder() {
 }
 
 #[test]
+fn a_bookies_own_text_files_are_read_in_marked_utf16_and_refused_in_unmarked() {
+    let (scratch, simple) = (Scratch::new(), capture("simple-2.7.4"));
+    let (bookie, zookeeper) = (scratch.copy(&simple.join("bookie0")), simple.join("zookeeper"));
+    let rows = || run("cat --require-complete", &[&bookie, &zookeeper]);
+    let expected = rows().exits(0).json_lines();
+    let own: Vec<_> = files(&bookie).into_iter().filter(|file| ["VERSION", "lastId"].contains(&name(file))).collect();
+    assert_eq!(own.len(), 3);
+    for file in own {
+        let text = fs::read_to_string(&file).unwrap();
+        for saved in unmarked_utf16(&text) {
+            fs::write(&file, saved).unwrap();
+            rows().exits(1).says(name(&file)).says(UNMARKED);
+        }
+        for saved in unmarked_utf16(&format!("\u{feff}{text}")) {
+            fs::write(&file, saved).unwrap();
+            assert_eq!(rows().exits(0).json_lines(), expected);
+        }
+        fs::write(&file, text).unwrap();
+    }
+}
+
+#[test]
 fn json_lines_in_another_encoding_are_refused_but_a_prompt_above_them_is_not() {
     let row = r#"{"topic":"persistent://a/b/café","global":false,"policies":{"maxProducerPerTopic":1}}"#;
     let cat = |input: &[u8]| Run::of(&mut command("cat", &["-"]), input);
