@@ -10,8 +10,8 @@ mod schema;
 pub mod wire;
 
 pub use projection::Projection;
-pub use rewrite::{Change, Plan, Rule, RuleAction, Workspace};
-pub use schema::{Field, SchemaError, Type};
+pub use rewrite::{Edit, Plan, Rule, RuleAction, Workspace};
+pub use schema::{RecordField, SchemaError, Type};
 
 /// Why a datum cannot be read, or cannot be written under another schema.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

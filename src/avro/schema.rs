@@ -20,11 +20,11 @@ pub enum Type {
     Map(Box<Type>),
     /// The union `["null", T]`.
     Nullable(Box<Type>),
-    Record(Vec<Field>),
+    Record(Vec<RecordField>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Field {
+pub struct RecordField {
     pub name: String,
     pub kind: Type,
 }
@@ -72,7 +72,7 @@ impl Type {
     }
 
     /// The fields of a record, or of the records in a collection.
-    pub fn fields(&self) -> &[Field] {
+    pub fn fields(&self) -> &[RecordField] {
         match self {
             Type::Record(fields) => fields,
             Type::Nullable(inner) | Type::Array(inner) | Type::Map(inner) => inner.fields(),
@@ -91,7 +91,7 @@ impl Type {
 
     /// The dotted path of every field, at any depth.
     pub fn paths(&self) -> Vec<String> {
-        let below = |field: &Field| {
+        let below = |field: &RecordField| {
             let nested = field.kind.paths().into_iter().map(|path| join(&field.name, &path));
             std::iter::once(field.name.clone()).chain(nested).collect::<Vec<_>>()
         };
@@ -159,7 +159,7 @@ impl Inliner<'_> {
                 let fields = schema
                     .fields
                     .iter()
-                    .map(|field| Ok(Field { name: field.name.clone(), kind: inner(&field.schema)? }));
+                    .map(|field| Ok(RecordField { name: field.name.clone(), kind: inner(&field.schema)? }));
                 Type::Record(fields.collect::<Result<_, _>>()?)
             }
             Schema::Ref { name } => {

@@ -5,7 +5,7 @@
 use hmac::{Hmac, Mac};
 use sha1::{Digest, Sha1};
 
-use super::Header;
+use super::EntryHeader;
 
 pub const CRC32C_SIZE: usize = 4;
 pub const CRC32_SIZE: usize = 8;
@@ -34,7 +34,7 @@ impl Verifier {
 
     #[cold]
     fn mac_payload<'a>(&self, body: &'a [u8]) -> Option<&'a [u8]> {
-        let (header, rest) = body.split_at_checked(Header::SIZE)?;
+        let (header, rest) = body.split_at_checked(EntryHeader::SIZE)?;
         let (stored, payload) = rest.split_at_checked(MAC_SIZE)?;
         let matches =
             |mac: &Hmac<Sha1>| mac.clone().chain_update(header).chain_update(payload).verify_slice(stored).is_ok();
@@ -45,7 +45,7 @@ impl Verifier {
 /// The payload of a record's body, if it passes CRC32C or CRC32.
 #[inline]
 pub fn crc_payload(body: &[u8]) -> Option<&[u8]> {
-    let (header, rest) = body.split_first_chunk::<{ Header::SIZE }>()?;
+    let (header, rest) = body.split_first_chunk::<{ EntryHeader::SIZE }>()?;
     // `CRC32DigestManager` stores its 32 bits as an `i64`, so that digest starts with four zero bytes.
     if let Some((stored @ [0, 0, 0, 0, ..], payload)) = rest.split_first_chunk::<CRC32_SIZE>() {
         let mut crc = crc32fast::Hasher::new();
@@ -60,7 +60,7 @@ pub fn crc_payload(body: &[u8]) -> Option<&[u8]> {
 }
 
 #[inline]
-pub fn crc32c(header: &[u8; Header::SIZE], payload: &[u8]) -> [u8; CRC32C_SIZE] {
+pub fn crc32c(header: &[u8; EntryHeader::SIZE], payload: &[u8]) -> [u8; CRC32C_SIZE] {
     crc32c::crc32c_append(crc32c::crc32c(header), payload).to_be_bytes()
 }
 
@@ -70,7 +70,7 @@ mod tests {
 
     /// Ledger 7, entry 0, payload `hello`, with the digests that the JDK computes.
     fn body(digest: &[u8]) -> Vec<u8> {
-        [&Header { ledger: 7, entry: 0, confirmed: -1, length: 5 }.encode()[..], digest, b"hello"].concat()
+        [&EntryHeader { ledger: 7, entry: 0, confirmed: -1, length: 5 }.encode()[..], digest, b"hello"].concat()
     }
 
     const MAC: &[u8] = b"\xa7\x0e\x3f\xe6\x37\xaa\x96\x8c\x55\x34\xe0\xcb\x7f\xd0\x9d\xf2\x44\xf9\x82\xc6";

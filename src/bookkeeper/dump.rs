@@ -17,7 +17,7 @@ use std::ops::Range;
 use memchr::memmem;
 
 use super::digest::{CRC32_SIZE, CRC32C_SIZE, MAC_SIZE, Verifier};
-use super::{Header, put_record, put_record_with_crc};
+use super::{EntryHeader, put_record, put_record_with_crc};
 use crate::limits;
 
 pub const MARKER: &[u8] = b"--------- Lid=";
@@ -225,11 +225,11 @@ impl Assembler {
         let &PrintedEntry { ledger, entry, confirmed, .. } = printed;
         let previous = self.lengths.get(&ledger).filter(|(last, _)| *last == entry - 1).map(|(_, length)| *length);
         let before = if entry == 0 { Some(0) } else { previous };
-        let header = |length| Header { ledger, entry, confirmed, length };
+        let header = |length| EntryHeader { ledger, entry, confirmed, length };
         let damaged = |out: &mut Vec<u8>, length| put_record(out, &header(length), &[0xff; CRC32C_SIZE], bytes);
 
         let length = match printed.form {
-            Form::Whole if bytes.len() < Header::SIZE => return damaged(out, 0),
+            Form::Whole if bytes.len() < EntryHeader::SIZE => return damaged(out, 0),
             Form::Whole => return crate::bytes::put_sized(out, bytes),
             Form::Payload { length } => {
                 let has_right_size = match before {
@@ -243,7 +243,7 @@ impl Assembler {
                 }
                 length
             }
-            Form::Digested { size } if size != Header::SIZE + bytes.len() => return damaged(out, 0),
+            Form::Digested { size } if size != EntryHeader::SIZE + bytes.len() => return damaged(out, 0),
             Form::Digested { .. } => {
                 let likely = likely_digest_size(bytes).min(bytes.len());
                 let Some(before) = before else {

@@ -15,7 +15,7 @@ use crate::bytes::Reader;
 
 /// The four `i64` that start an entry, as BookKeeper's `DigestManager` writes them. The digest and the payload follow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Header {
+pub struct EntryHeader {
     pub ledger: i64,
     pub entry: i64,
     /// The last entry that the writer knew to be acknowledged.
@@ -24,13 +24,18 @@ pub struct Header {
     pub length: i64,
 }
 
-impl Header {
+impl EntryHeader {
     pub const SIZE: usize = 32;
 
     #[inline]
     pub fn decode(body: &[u8]) -> Option<Self> {
         let mut reader = Reader(body.first_chunk::<{ Self::SIZE }>()?);
-        Some(Header { ledger: reader.i64()?, entry: reader.i64()?, confirmed: reader.i64()?, length: reader.i64()? })
+        Some(EntryHeader {
+            ledger: reader.i64()?,
+            entry: reader.i64()?,
+            confirmed: reader.i64()?,
+            length: reader.i64()?,
+        })
     }
 
     pub fn encode(&self) -> [u8; Self::SIZE] {
@@ -43,15 +48,15 @@ impl Header {
 }
 
 /// Appends a record whose body is `header`, `digest` and `payload`.
-pub fn put_record(out: &mut Vec<u8>, header: &Header, digest: &[u8], payload: &[u8]) {
-    out.extend_from_slice(&((Header::SIZE + digest.len() + payload.len()) as u32).to_be_bytes());
+pub fn put_record(out: &mut Vec<u8>, header: &EntryHeader, digest: &[u8], payload: &[u8]) {
+    out.extend_from_slice(&((EntryHeader::SIZE + digest.len() + payload.len()) as u32).to_be_bytes());
     out.extend_from_slice(&header.encode());
     out.extend_from_slice(digest);
     out.extend_from_slice(payload);
 }
 
 /// Appends a record under a fresh CRC32C digest.
-pub fn put_record_with_crc(out: &mut Vec<u8>, header: &Header, payload: &[u8]) {
+pub fn put_record_with_crc(out: &mut Vec<u8>, header: &EntryHeader, payload: &[u8]) {
     put_record(out, header, &digest::crc32c(&header.encode(), payload), payload);
 }
 

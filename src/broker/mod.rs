@@ -42,7 +42,7 @@ pub use producer::{Outgoing, Pace};
 pub use reader::{DeliveredLog, DeliveredPartition};
 pub use retry::RetryPolicy;
 pub use settings::Setting;
-pub use shortfall::{Cause, LedgerRole, Shortfall};
+pub use shortfall::{LedgerRole, Shortfall, ShortfallCause};
 pub use topology::if_told;
 pub use upkeep::CompactionStatus;
 

@@ -12,7 +12,7 @@ use super::http::Request;
 use super::retry::TICK;
 use super::schemas::StoredSchemas;
 use super::subscription::Subscription;
-use super::{Cause, Cluster, Error, LedgerRole, Shortfall, StorageFault};
+use super::{Cluster, Error, LedgerRole, Shortfall, ShortfallCause, StorageFault};
 use crate::policy::release::Release;
 use crate::pulsar::names::LogName;
 use crate::pulsar::{Position, entry};
@@ -118,15 +118,17 @@ impl Cluster {
     }
 
     /// Asks the admin API for the entry at which a reader fell silent, since a reader is never told of a failed read.
-    fn cause_of_silence(&self, name: &LogName, next: Position) -> Result<Cause, Error> {
+    fn cause_of_silence(&self, name: &LogName, next: Position) -> Result<ShortfallCause, Error> {
         let waited = self.retry_policy.timeout;
         let path = format!("{}/ledger/{}/entry/{}", log_path(name), next.ledger, next.entry);
         match self.call_once(&Request::get(format!("read {next} of {name}"), path)) {
-            Ok(_) => Ok(Cause::TimedOut(waited)),
-            Err(Error::Status { status: 500, reason, .. }) => Ok(Cause::Unreadable { waited, reason: Some(reason) }),
+            Ok(_) => Ok(ShortfallCause::TimedOut(waited)),
+            Err(Error::Status { status: 500, reason, .. }) => {
+                Ok(ShortfallCause::Unreadable { waited, reason: Some(reason) })
+            }
             Err(Error::Interrupted) => Err(Error::Interrupted),
             // 3.0.7 never answers for an entry that it cannot read.
-            Err(_) => Ok(Cause::Unreadable { waited, reason: None }),
+            Err(_) => Ok(ShortfallCause::Unreadable { waited, reason: None }),
         }
     }
 }
@@ -164,10 +166,11 @@ impl Pass<'_> {
 
     fn read(&mut self, stretch: Stretch) -> Result<(), Error> {
         let (cluster, name) = (self.cluster, self.partition.name.clone());
-        let silent = self.partition.shortfalls.iter().filter(|short| matches!(short.cause, Cause::Unreadable { .. }));
-        let unreadable = Cause::Unreadable { waited: cluster.retry_policy.timeout, reason: None };
+        let silent =
+            self.partition.shortfalls.iter().filter(|short| matches!(short.cause, ShortfallCause::Unreadable { .. }));
+        let unreadable = ShortfallCause::Unreadable { waited: cluster.retry_policy.timeout, reason: None };
         let (delivered, cause) = if stretch.is_lost {
-            (0, Cause::Lost)
+            (0, ShortfallCause::Lost)
         } else if silent.count() >= MOST_SILENT_LEDGERS {
             (0, unreadable)
         } else {
@@ -177,9 +180,11 @@ impl Pass<'_> {
             let expected = stretch.entries.unwrap_or(is_compacted.into());
             let cause = match ending {
                 Ending::Passed if delivered >= expected => return Ok(()),
-                _ if is_compacted && delivered == 0 && self.partition.extent.blame_compacted_ledger() => Cause::Lost,
-                Ending::Passed if is_compacted && cluster.hides_entries() => Cause::Hidden,
-                Ending::Passed => Cause::Skipped,
+                _ if is_compacted && delivered == 0 && self.partition.extent.blame_compacted_ledger() => {
+                    ShortfallCause::Lost
+                }
+                Ending::Passed if is_compacted && cluster.hides_entries() => ShortfallCause::Hidden,
+                Ending::Passed => ShortfallCause::Skipped,
                 Ending::Silence if is_compacted && stretch.entries.is_none() && delivered > 0 => return Ok(()),
                 Ending::Silence if is_compacted => unreadable,
                 Ending::Silence => {
@@ -189,7 +194,7 @@ impl Pass<'_> {
             };
             (delivered, cause)
         };
-        if !matches!(cause, Cause::Skipped | Cause::Hidden) {
+        if !matches!(cause, ShortfallCause::Skipped | ShortfallCause::Hidden) {
             self.subscription.take().map(Subscription::close).transpose()?;
         }
         let Stretch { role, ledger, through, entries: held, .. } = stretch;

@@ -42,12 +42,12 @@ pub struct Shortfall {
     pub delivered: i64,
     /// How many there are, if that is known.
     pub held: Option<i64>,
-    pub cause: Cause,
+    pub cause: ShortfallCause,
 }
 
 /// What was seen in place of the entries.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Cause {
+pub enum ShortfallCause {
     /// The broker cannot open the ledger.
     Lost,
     /// The broker fell silent for that long, and the admin API did not show the entry either: with its answer, if it gave one.
@@ -67,18 +67,18 @@ impl fmt::Display for Shortfall {
         let count = format!("the broker delivered {delivered} of the{held} {role} entries in ledger {ledger} of {log}");
         let silence = |waited: &Duration| format!("{count}, and timed out: nothing came for {waited:?} (--timeout)");
         match &self.cause {
-            Cause::Lost => {
+            ShortfallCause::Lost => {
                 write!(f, "{role} ledger {ledger} of {log} is lost: it is listed, and the broker cannot open it")
             }
-            Cause::Unreadable { waited, reason: None } => f.write_str(&silence(waited)),
-            Cause::Unreadable { waited, reason: Some(reason) } => {
+            ShortfallCause::Unreadable { waited, reason: None } => f.write_str(&silence(waited)),
+            ShortfallCause::Unreadable { waited, reason: Some(reason) } => {
                 write!(f, "{}. Asked for the next one, it answered: {reason}", silence(waited))
             }
-            Cause::TimedOut(waited) => {
+            ShortfallCause::TimedOut(waited) => {
                 write!(f, "{}. It can read the next one, so look for a dispatch rate or an overload", silence(waited))
             }
-            Cause::Skipped => write!(f, "{count}, and passed over the others"),
-            Cause::Hidden => {
+            ShortfallCause::Skipped => write!(f, "{count}, and passed over the others"),
+            ShortfallCause::Hidden => {
                 write!(f, "{count}. Brokers before 2.8.2 hide compacted policies, and drop them at the next compaction")
             }
         }

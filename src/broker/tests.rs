@@ -10,20 +10,20 @@ use super::{Access, Cluster, Error, Outgoing, Pace, frame};
 use crate::pulsar::Position;
 use crate::pulsar::names::LogName;
 
-struct Peer(TcpStream);
+struct ScriptedPeer(TcpStream);
 
-impl Peer {
+impl ScriptedPeer {
     /// Takes the next client in, and gives the broker that it wants to be put through to.
-    fn accept(listener: &TcpListener) -> (Peer, Option<String>) {
-        let mut peer = Peer(listener.accept().unwrap().0);
+    fn accept(listener: &TcpListener) -> (ScriptedPeer, Option<String>) {
+        let mut peer = ScriptedPeer(listener.accept().unwrap().0);
         let Body::Connect(connect) = peer.read() else { panic!("no handshake") };
         peer.write(Body::Connected(Connected {}));
         (peer, connect.proxy_target)
     }
 
     /// Plays a proxy up to the point where a producer is ready.
-    fn accept_producer(listener: &TcpListener) -> Peer {
-        let (mut lookups, target) = Peer::accept(listener);
+    fn accept_producer(listener: &TcpListener) -> ScriptedPeer {
+        let (mut lookups, target) = ScriptedPeer::accept(listener);
         let (Body::Lookup(lookup), None) = (lookups.read(), target) else { panic!("no lookup") };
         lookups.write(Body::LookupReply(LookupReply {
             url: Some("pulsar://hidden.invalid:6650".into()),
@@ -32,7 +32,7 @@ impl Peer {
             via_proxy: Some(true),
             ..LookupReply::default()
         }));
-        let (mut peer, target) = Peer::accept(listener);
+        let (mut peer, target) = ScriptedPeer::accept(listener);
         assert_eq!(target.as_deref(), Some("hidden.invalid:6650"));
         let Body::Produce(produce) = peer.read() else { panic!("no producer") };
         peer.write(Body::Ping(Empty {}));
@@ -80,9 +80,9 @@ fn a_producer_goes_through_a_proxy_answers_pings_and_resends_from_a_missing_rece
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     let proxy = thread::spawn(move || {
-        let mut first = Peer::accept_producer(&listener);
+        let mut first = ScriptedPeer::accept_producer(&listener);
         first.expect_then_confirm(&[0, 1, 2], &[0, 2]);
-        let mut second = Peer::accept_producer(&listener);
+        let mut second = ScriptedPeer::accept_producer(&listener);
         second.expect_then_confirm(&[1, 2], &[1, 2]);
         let Body::CloseProducer(close) = second.read() else { panic!("no close") };
         second.write(Body::Success(Success { request: close.request }));

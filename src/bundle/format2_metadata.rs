@@ -131,7 +131,7 @@ impl From<metadata::Break> for Break {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct NamespaceScope(Vec<Filter>);
+pub struct NamespaceScope(Vec<NamespaceFilter>);
 
 impl From<NamespaceScope> for metadata::NamespaceScope {
     fn from(stored: NamespaceScope) -> Self {
@@ -146,18 +146,18 @@ impl From<metadata::NamespaceScope> for NamespaceScope {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Filter {
+struct NamespaceFilter {
     included: Vec<String>,
     excluded: Vec<String>,
 }
 
-impl From<Filter> for scope::NamespaceFilter {
-    fn from(stored: Filter) -> Self {
+impl From<NamespaceFilter> for scope::NamespaceFilter {
+    fn from(stored: NamespaceFilter) -> Self {
         Self { included: stored.included, excluded: stored.excluded }
     }
 }
 
-impl From<scope::NamespaceFilter> for Filter {
+impl From<scope::NamespaceFilter> for NamespaceFilter {
     fn from(own: scope::NamespaceFilter) -> Self {
         Self { included: own.included, excluded: own.excluded }
     }

@@ -134,7 +134,7 @@ impl From<cookie::Cookie> for Cookie {
 
 #[derive(Serialize, Deserialize)]
 pub struct Damaged {
-    header: Header,
+    header: EntryHeader,
     size: i64,
     place: String,
 }
@@ -152,21 +152,21 @@ impl From<evidence::Damaged> for Damaged {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Header {
+struct EntryHeader {
     ledger: i64,
     entry: i64,
     confirmed: i64,
     length: i64,
 }
 
-impl From<Header> for bookkeeper::Header {
-    fn from(stored: Header) -> Self {
+impl From<EntryHeader> for bookkeeper::EntryHeader {
+    fn from(stored: EntryHeader) -> Self {
         Self { ledger: stored.ledger, entry: stored.entry, confirmed: stored.confirmed, length: stored.length }
     }
 }
 
-impl From<bookkeeper::Header> for Header {
-    fn from(own: bookkeeper::Header) -> Self {
+impl From<bookkeeper::EntryHeader> for EntryHeader {
+    fn from(own: bookkeeper::EntryHeader) -> Self {
         Self { ledger: own.ledger, entry: own.entry, confirmed: own.confirmed, length: own.length }
     }
 }

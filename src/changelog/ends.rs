@@ -134,11 +134,11 @@ fn differ_in_one_byte(a: i64, b: i64) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::bookkeeper::Header;
+    use crate::bookkeeper::EntryHeader;
 
     /// Of a damaged record with a payload of 50 bytes, for ledger 6, which has `end` entries of 100 bytes each.
     fn may_be_next(end: i64, [ledger, entry, confirmed, length]: [i64; 4]) -> bool {
-        let header = Header { ledger, entry, confirmed, length };
+        let header = EntryHeader { ledger, entry, confirmed, length };
         may_continue(&Damaged { header, size: 50 + CRC32C_SIZE as i64, place: String::new() }, 6, end, 100 * end)
     }
 

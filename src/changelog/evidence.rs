@@ -1,13 +1,13 @@
 //! What scanning the files showed, beyond the entries themselves. A bundle carries it along.
 
 use super::bookies::Directory;
-use crate::bookkeeper::Header;
+use crate::bookkeeper::EntryHeader;
 use crate::metadata::NamespaceScope;
 
 /// A record that failed its digest. It shows that something was written, even if not what.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Damaged {
-    pub header: Header,
+    pub header: EntryHeader,
     /// Its digest and payload together.
     pub size: i64,
     /// The file and the offset.

@@ -15,6 +15,14 @@ const KEYS_TO_TELL_PARTITIONS: usize = 16;
 /// By partition number; `None` stands for a log without partitions.
 pub(super) type ByPartition<T> = BTreeMap<Option<u32>, T>;
 
+/// What stats that name no topic are of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum StatsExtent {
+    WholeLog,
+    OnePartition,
+    Unknown,
+}
+
 /// A namespace's listings, sorted by what brokers make of them.
 #[derive(Default)]
 pub(super) struct Partitioning<'a> {
@@ -101,20 +109,25 @@ impl<'a> Partitioning<'a> {
         };
         let mut unlisted = by_keys.iter().filter(|(_, ledgers)| !stats.iter().any(|listed| is_listed(ledgers, listed)));
         let keys: usize = found.values().map(|ledger| ledger.hashes.len()).sum();
-        let is_certain = match by_cursors.max() {
-            Some(is_of_a_partition) => is_of_a_partition.then_some(true),
-            None if ledger_kinds::spacing(found.values().copied()) == 1 => None,
-            None if by_keys.len() > 1 && keys >= KEYS_TO_TELL_PARTITIONS => Some(true),
+        let spacing = ledger_kinds::spacing(found.values().copied());
+        let extent = match by_cursors.max() {
+            Some(true) => StatsExtent::OnePartition,
+            Some(false) => StatsExtent::WholeLog,
+            None if spacing == 1 => StatsExtent::WholeLog,
+            None if by_keys.len() > 1 && keys >= KEYS_TO_TELL_PARTITIONS => StatsExtent::OnePartition,
             // In bookies' files the other partitions' ledgers would show. Dumps hold only what the stats list.
-            None if context.ends.store.evidence.has_entry_logs && unlisted.clone().next().is_none() => None,
-            None => Some(false),
+            None if context.ends.store.evidence.has_entry_logs && unlisted.clone().next().is_none() => {
+                StatsExtent::WholeLog
+            }
+            None => StatsExtent::Unknown,
         };
         let mut read = ByPartition::<Vec<_>>::new();
-        let Some(is_certain) = is_certain else {
+        if extent == StatsExtent::WholeLog {
             read.insert(None, stats.to_vec());
             return Partitioning { read, ..Partitioning::default() };
-        };
+        }
 
+        let is_certain = extent == StatsExtent::OnePartition;
         assessment.doubts.push(Doubt::StatsOfAPartition { is_certain });
         if is_certain && keys >= KEYS_TO_TELL_PARTITIONS {
             assessment.gaps.extend(unlisted.by_ref().map(|(index, _)| left_out(*index)));
@@ -123,8 +136,7 @@ impl<'a> Partitioning<'a> {
             let index = by_keys.iter().find(|(_, ledgers)| is_listed(ledgers, listed)).map(|(index, _)| *index);
             read.entry(index).or_default().push(listed);
         }
-        let count = Some(ledger_kinds::spacing(found.values().copied())).filter(|count| *count > 1);
-        Partitioning { count, read, ..Partitioning::default() }
+        Partitioning { count: (spacing > 1).then_some(spacing), read, ..Partitioning::default() }
     }
 }
 

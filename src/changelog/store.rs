@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::{Assessment, Evidence, Gap, GapKind, Segment};
 use crate::bookkeeper::digest::{MAC_SIZE, Verifier};
 use crate::bookkeeper::scan::{PAGE_ENTRIES, Run};
-use crate::bookkeeper::{Header, records};
+use crate::bookkeeper::{EntryHeader, records};
 use crate::bytes::Reader;
 use crate::cpu;
 use crate::pulsar::{Position, entry};
@@ -44,7 +44,7 @@ pub struct Store {
 /// One sound copy of an entry.
 #[derive(Debug, Clone, Copy)]
 pub struct Stored<'a> {
-    pub header: Header,
+    pub header: EntryHeader,
     pub payload: &'a [u8],
 }
 
@@ -114,15 +114,16 @@ impl Store {
         ledger: i64,
         page: i64,
         entries: &Range<i64>,
-        mut visit: impl FnMut(Header, &'a [u8], RecordLocation),
+        mut visit: impl FnMut(EntryHeader, &'a [u8], RecordLocation),
     ) {
         for (run, file) in self.runs_in(ledger, page..page + 1) {
             let bytes = (*self.files[*file].bytes).as_ref().get(run.bytes.clone()).unwrap_or_default();
             for (offset, body) in records(bytes) {
                 cpu::prefetch(body, PREFETCH_DISTANCE, USUAL_RECORD_BYTES);
                 // The page is checked again, as a file can change under its map.
-                let in_page = |header: &Header| entries.contains(&header.entry) && header.entry / PAGE_ENTRIES == page;
-                if let Some(header) = Header::decode(body).filter(in_page) {
+                let in_page =
+                    |header: &EntryHeader| entries.contains(&header.entry) && header.entry / PAGE_ENTRIES == page;
+                if let Some(header) = EntryHeader::decode(body).filter(in_page) {
                     visit(header, body, (*file, run.bytes.start + offset));
                 }
             }
@@ -131,7 +132,7 @@ impl Store {
 
     /// The payload of a record of `ledger`, if its digest passes.
     fn payload<'a>(&self, ledger: i64, body: &'a [u8]) -> Option<&'a [u8]> {
-        if self.undigested.contains(&ledger) { body.get(Header::SIZE..) } else { self.verifier.payload(body) }
+        if self.undigested.contains(&ledger) { body.get(EntryHeader::SIZE..) } else { self.verifier.payload(body) }
     }
 
     /// The distinct sound copies in one page, by entry id.
@@ -161,7 +162,7 @@ impl Store {
         let runs = self.runs_in(ledger, 0..i64::MAX).iter();
         runs.filter_map(|(run, file)| (*self.files[*file].bytes).as_ref().get(run.bytes.clone()))
             .flat_map(records)
-            .filter_map(|(_, body)| body.get(Header::SIZE + MAC_SIZE..))
+            .filter_map(|(_, body)| body.get(EntryHeader::SIZE + MAC_SIZE..))
     }
 
     fn place(&self, (file, offset): RecordLocation) -> String {

@@ -66,7 +66,7 @@ impl Reading {
 /// How to read the inputs, and which of their events count.
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Reading")]
-pub struct Selection {
+pub struct SelectionFlags {
     /// Only topics that match, by full or local name; repeatable
     #[arg(long = "topic", value_name = "GLOB")]
     topics: Vec<String>,
@@ -80,7 +80,7 @@ pub struct Selection {
     reading: Reading,
 }
 
-impl Selection {
+impl SelectionFlags {
     pub fn inputs(self, paths: Vec<PathBuf>) -> Inputs {
         let mut inputs = self.reading.inputs(paths);
         inputs.topics = self.topics;
@@ -93,7 +93,7 @@ impl Selection {
 /// Where the policies are going.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Target")]
-pub struct Target {
+pub struct TargetFlags {
     /// The target release: 2.8.1, or 2.8 for that line's last patch
     #[arg(long, value_name = "RELEASE")]
     to: Option<Release>,
@@ -133,7 +133,7 @@ impl Rewriting {
     }
 }
 
-impl Target {
+impl TargetFlags {
     pub fn destination(self) -> Destination {
         let mut destination = self.rewriting.destination();
         destination.release = self.to;

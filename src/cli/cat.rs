@@ -4,7 +4,7 @@ use ledgerlift::Error;
 use ledgerlift::ops::Change;
 use ledgerlift::ops::cat::{self, Options};
 
-use super::arguments::{self, Paths, Selection, Target};
+use super::arguments::{self, Paths, SelectionFlags, TargetFlags};
 use super::{Console, Exit, summary, text};
 
 const AFTER_HELP: &str = "\
@@ -26,9 +26,9 @@ pub struct Args {
     #[arg(long)]
     show_secrets: bool,
     #[command(flatten)]
-    target: Target,
+    target: TargetFlags,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 impl Args {

@@ -1,7 +1,7 @@
 use ledgerlift::ops::check::{self, Options, Outcome, Severity};
 use ledgerlift::{Error, Release, Verdict};
 
-use super::arguments::{Paths, Selection, Target};
+use super::arguments::{Paths, SelectionFlags, TargetFlags};
 use super::text::{BAD, DOUBTFUL, Text, count};
 use super::{Console, Exit};
 
@@ -21,9 +21,9 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
     #[command(flatten)]
-    target: Target,
+    target: TargetFlags,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 impl Args {

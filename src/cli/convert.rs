@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use ledgerlift::ops::convert::{self, Options, Outcome};
 use ledgerlift::{Error, Mode, Verdict};
 
-use super::arguments::{self, Paths, Selection, Target};
+use super::arguments::{self, Paths, SelectionFlags, TargetFlags};
 use super::text::{BOLD, Text, count, shell_path};
 use super::{Console, Exit, summary};
 
@@ -29,9 +29,9 @@ pub struct Args {
     #[arg(long)]
     history: bool,
     #[command(flatten)]
-    target: Target,
+    target: TargetFlags,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 impl Args {

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use ledgerlift::ops::diff::{self, Difference, Options, Outcome, Status};
 use ledgerlift::{Error, Verdict};
 
-use super::arguments::Selection;
+use super::arguments::SelectionFlags;
 use super::differences::{self, DifferingTopic};
 use super::text::Text;
 use super::{Console, Exit};
@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long)]
     show_secrets: bool,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 impl Args {

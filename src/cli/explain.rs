@@ -1,7 +1,7 @@
 use ledgerlift::Error;
 use ledgerlift::ops::explain::{self, Field, Options, Outcome, Reason};
 
-use super::arguments::{Paths, Selection, Target};
+use super::arguments::{Paths, SelectionFlags, TargetFlags};
 use super::text::{BAD, BOLD, GOOD, PLAIN, Text, cell, count, styled, time};
 use super::{Console, Exit, differences, summary};
 
@@ -22,9 +22,9 @@ pub struct Args {
     #[arg(long)]
     show_secrets: bool,
     #[command(flatten)]
-    target: Target,
+    target: TargetFlags,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 impl Args {

@@ -1,7 +1,7 @@
 use ledgerlift::Error;
 use ledgerlift::ops::inspect;
 
-use super::arguments::{Paths, Selection};
+use super::arguments::{Paths, SelectionFlags};
 use super::{Console, Exit, summary};
 
 const AFTER_HELP: &str = "\
@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long)]
     ledgers: bool,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 impl Args {

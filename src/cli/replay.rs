@@ -6,7 +6,7 @@ use ledgerlift::{Error, Verdict};
 
 use super::access::{self, Risks};
 use super::text::{BAD, DOUBTFUL, GOOD, Text, cell, count, number};
-use super::verify::{self, Subject, SubjectOptions};
+use super::verify::{self, InputsAndCluster, SubjectOptions};
 use super::{Console, Exit, differences, summary};
 
 const AFTER_HELP: &str = "\
@@ -51,7 +51,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     cluster_name: Option<String>,
     #[command(flatten)]
-    subject: Subject,
+    subject: InputsAndCluster,
 }
 
 impl Args {

@@ -5,7 +5,7 @@ use ledgerlift::ops::verify::{self, Finding, Namespace, Options, Outcome, Peer, 
 use ledgerlift::ops::{Destination, Scope};
 use ledgerlift::{Error, Inputs};
 
-use super::arguments::{Paths, Rewriting, Selection};
+use super::arguments::{Paths, Rewriting, SelectionFlags};
 use super::differences::{self, DifferingTopic};
 use super::text::{BAD, DOUBTFUL, GOOD, Text, cell, count, number};
 use super::{Console, Exit, summary};
@@ -32,12 +32,12 @@ pub struct Args {
     #[arg(long)]
     show_secrets: bool,
     #[command(flatten)]
-    subject: Subject,
+    subject: InputsAndCluster,
 }
 
 /// Some inputs, and the cluster that their policies are for.
 #[derive(clap::Args)]
-pub struct Subject {
+pub struct InputsAndCluster {
     #[command(flatten)]
     paths: Paths,
     /// The cluster's admin URL, as in http://a:8080 or http://a:8080,b:8080
@@ -49,7 +49,7 @@ pub struct Subject {
     #[command(flatten)]
     rewriting: Rewriting,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 /// Keeps the help to one screen. `convert --help` lists the flags that this hides.
@@ -71,7 +71,7 @@ pub struct SubjectOptions {
     pub scope: Option<Scope>,
 }
 
-impl Subject {
+impl InputsAndCluster {
     pub fn options(self) -> SubjectOptions {
         let mut paths = self.paths.paths.into_iter();
         SubjectOptions {

@@ -14,12 +14,12 @@ use crate::policy::event::Event;
 use crate::policy::release::Release;
 use crate::policy::schema::{SchemaId, Schemas};
 use crate::policy::scopes::Scope;
-use crate::replay_file::{Header, Mode};
+use crate::replay_file::{Mode, ReplayHeader};
 use crate::source::{self, Dataset, Needs};
 use crate::{Error, GapKind, Inputs, Progress};
 
 /// Which policies a cluster should have, and how that cluster is reached.
-pub struct Request<'a> {
+pub struct DesiredFrom<'a> {
     pub inputs: &'a Inputs,
     /// Its release and schema are not used: those are the cluster's.
     pub destination: &'a Destination,
@@ -39,7 +39,7 @@ pub struct Desired {
     /// What converting did. The losses among them have not been accepted yet.
     pub changes: Vec<Change>,
     /// Of the replay files among the inputs.
-    pub replay_headers: Vec<Header>,
+    pub replay_headers: Vec<ReplayHeader>,
     /// Neither the table nor the cluster says which schema its brokers write.
     pub is_schema_assumed: bool,
     schemas: Schemas,
@@ -88,8 +88,8 @@ pub fn inputs(
 }
 
 /// Reads the inputs, connects to the cluster, and converts for the release and the schema that its brokers have.
-pub fn load(request: &Request<'_>, progress: &dyn Progress) -> Result<(TargetCluster, Desired), Error> {
-    let Request { inputs, destination, .. } = *request;
+pub fn load(request: &DesiredFrom<'_>, progress: &dyn Progress) -> Result<(TargetCluster, Desired), Error> {
+    let DesiredFrom { inputs, destination, .. } = *request;
     let mapping = destination.mapping()?;
     let dataset = pipeline::load(inputs, Needs::default(), progress)?;
     let folded = fold(&dataset, inputs, request.scope, progress)?;

@@ -5,7 +5,7 @@ use serde_json::Value;
 pub use super::ailment::{Ailment, AilmentKind};
 use super::log::{ClusterLog, ClusterState};
 use super::{TargetCluster, examples};
-use crate::broker::{Cause, LedgerRole, Shortfall, StorageFault};
+use crate::broker::{LedgerRole, Shortfall, ShortfallCause, StorageFault};
 use crate::changelog::Assessment;
 use crate::policy::broker_reading::{self, BrokerDecoder, SchemaSettings};
 use crate::policy::event::Event;
@@ -58,10 +58,10 @@ pub fn of_log(brokers: &TargetCluster, present: &ClusterState<'_>, settings: &Va
 
 fn of_shortfall(short: &Shortfall) -> Ailment {
     let ailment = match short.cause {
-        Cause::Lost => Ailment::new(AilmentKind::LostLedger, short.to_string()),
-        Cause::Unreadable { .. } => Ailment::new(AilmentKind::UnreadableLedger, short.to_string()),
-        Cause::Skipped | Cause::Hidden => Ailment::new(AilmentKind::ShortRead, short.to_string()),
-        Cause::TimedOut(_) => Ailment::unknown(short),
+        ShortfallCause::Lost => Ailment::new(AilmentKind::LostLedger, short.to_string()),
+        ShortfallCause::Unreadable { .. } => Ailment::new(AilmentKind::UnreadableLedger, short.to_string()),
+        ShortfallCause::Skipped | ShortfallCause::Hidden => Ailment::new(AilmentKind::ShortRead, short.to_string()),
+        ShortfallCause::TimedOut(_) => Ailment::unknown(short),
     };
     ailment.in_ledger(short.role, Some(short.ledger)).in_log(&short.log)
 }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::sift::{Findings, Sieve};
+use super::sift::{Sieve, Sifted};
 use crate::broker::{self, Cluster};
 use crate::changelog::Assessment;
 use crate::pipeline::{Folded, Validation};
 use crate::policy::release::Release;
 use crate::policy::schema::Schema;
 use crate::pulsar::names::routing_hash;
-use crate::source::{Dataset, Inputs, Namespace, live};
+use crate::source::{Dataset, Inputs, LoadedNamespace, live};
 use crate::state::State;
 
 pub struct ClusterLog {
@@ -18,7 +18,7 @@ pub struct ClusterLog {
     pub delivered: broker::DeliveredLog,
     /// Without the foreign messages, which are in `sifted`.
     pub dataset: Dataset,
-    pub sifted: Findings,
+    pub sifted: Sifted,
     /// A selection of all topics, for the fold to borrow.
     everything: Inputs,
 }
@@ -43,7 +43,7 @@ impl ClusterLog {
         let mut live_read = live::take_live_read(namespace, &mut delivered);
         live_read.schemas.append(&mut sieve.added);
         let mut dataset = Dataset::default();
-        dataset.namespaces.push(Namespace::from_live_read(live_read, "the live cluster".to_owned()));
+        dataset.namespaces.push(LoadedNamespace::from_live_read(live_read, "the live cluster".to_owned()));
         let (name, everything) = (namespace.to_owned(), Inputs::default());
         ClusterLog { name, delivered, dataset, sifted: sieve.findings, everything }
     }

@@ -31,7 +31,7 @@ pub struct Foreign {
 
 /// What sifting a log showed.
 #[derive(Debug, Default)]
-pub struct Findings {
+pub struct Sifted {
     pub foreign: Vec<Foreign>,
     /// The schema versions that events name.
     pub versions: BTreeSet<i64>,
@@ -49,7 +49,7 @@ pub struct Sieve<'a> {
     stored: BTreeMap<i64, Option<Schema>>,
     /// The schemas that the sifted entries name, beyond the stored ones.
     pub added: BTreeMap<i64, String>,
-    pub findings: Findings,
+    pub findings: Sifted,
 }
 
 enum Sort {
@@ -67,7 +67,7 @@ fn fits(schema: &Schema, payload: &[u8]) -> bool {
 impl<'a> Sieve<'a> {
     pub fn new(namespace: &'a str, stored: &BTreeMap<i64, String>, own: Option<Arc<Schema>>) -> Self {
         let stored = stored.iter().map(|(version, text)| (*version, Schema::parse(text).ok())).collect();
-        Sieve { namespace, own, stored, added: BTreeMap::new(), findings: Findings::default() }
+        Sieve { namespace, own, stored, added: BTreeMap::new(), findings: Sifted::default() }
     }
 
     /// Takes the foreign messages out of the partition's entries, and gives each misread event its true schema.

@@ -16,7 +16,7 @@ use crate::policy::event::{Action, Event, Origin};
 use crate::policy::mapping::Mapping;
 use crate::policy::schema::{SchemaId, Schemas};
 use crate::pulsar::names::Topic;
-use crate::replay_file::{Block, Header, Mode, SavedFrom, Writer};
+use crate::replay_file::{Block, Mode, ReplayHeader, SavedFrom, Writer};
 
 const RECORDS_PER_BLOCK: usize = 1024;
 
@@ -119,7 +119,7 @@ impl Encoder<'_> {
     /// Writes a replay file. `namespaces` are in order of their names.
     pub fn write(&self, file: &File, saved: SavedFrom, namespaces: &[(&str, Verdict, Vec<&Update>)]) -> io::Result<()> {
         let verdicts = namespaces.iter().map(|(name, verdict, _)| (name.to_string(), *verdict)).collect();
-        let header = Header { target: self.target.clone(), mode: Mode::State, verdicts, saved_from: Some(saved) };
+        let header = ReplayHeader { target: self.target.clone(), mode: Mode::State, verdicts, saved_from: Some(saved) };
         let schema = Schemas::default().add(self.target.schema.clone()).ok();
         let mut writer = Writer::new(file, &header)?;
         for (_, _, updates) in namespaces {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use crate::avro::{Plan, json, wire};
 use crate::bookkeeper::digest::Verifier;
 use crate::bookkeeper::scan::{self, Everything, Framing};
-use crate::bookkeeper::{Header, cookie, dump, entry_log, journal, ledger, put_record_with_crc};
+use crate::bookkeeper::{EntryHeader, cookie, dump, entry_log, journal, ledger, put_record_with_crc};
 use crate::bytes::{Reader, put_sized};
 use crate::changelog::ledger_kinds;
 use crate::metadata::{self, ledger_list};
@@ -67,7 +67,7 @@ pub fn pulsar(bytes: &[u8]) {
 /// and write what the target's schema accepts.
 pub fn avro(bytes: &[u8]) {
     static PLANS: LazyLock<Vec<Option<Plan>>> = LazyLock::new(|| {
-        let plan = |from, to: &'static crate::policy::release::Row| {
+        let plan = |from, to: &'static crate::policy::release::KnownSchema| {
             Plan::compile(
                 &Schema::built_in(from).root,
                 &Schema::built_in(to).root,
@@ -99,7 +99,9 @@ pub fn files(bytes: &[u8]) {
     let mut file = bytes.to_vec();
     if let Some(mut reader) = bytes.strip_prefix(b"SEAL").map(Reader) {
         file = [&entry_log::MAGIC[..], &[0; entry_log::HEADER_SIZE - 4]].concat();
-        while let Some((header, payload)) = reader.take(Header::SIZE).and_then(Header::decode).zip(reader.sized()) {
+        while let Some((header, payload)) =
+            reader.take(EntryHeader::SIZE).and_then(EntryHeader::decode).zip(reader.sized())
+        {
             put_record_with_crc(&mut file, &header, payload);
         }
     } else if bytes.starts_with(&bundle::MAGIC) {

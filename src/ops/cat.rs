@@ -45,7 +45,7 @@ pub struct Outcome {
 }
 
 #[derive(Serialize)]
-struct Row<'a> {
+struct JsonLine<'a> {
     topic: &'a str,
     global: bool,
     /// Null for a deletion, which only a history has.
@@ -92,7 +92,7 @@ pub fn run(
             if !options.show_secrets {
                 secrets::mask(&mut policies);
             }
-            let row = Row {
+            let row = JsonLine {
                 topic: &event.topic_name(),
                 global: event.global,
                 policies,

@@ -9,7 +9,7 @@ use crate::pipeline::history::{self, WrittenFile};
 use crate::pipeline::{
     self, Arrangement, Change, Conversion, Destination, Error, Folded, Report, Validation, create_output,
 };
-use crate::replay_file::{Header, Mode, Writer};
+use crate::replay_file::{Mode, ReplayHeader, Writer};
 use crate::source::{Dataset, Needs};
 use crate::{Inputs, Progress, Release};
 
@@ -101,8 +101,12 @@ fn fold_and_write<'a>(
 
     let failed = |source| Error::write(&options.output, source);
     let arrangement = Arrangement::new(&folded, Some(conversion), *mode)?;
-    let header =
-        Header { target: conversion.target.clone(), mode: *mode, verdicts: arrangement.verdicts(), saved_from: None };
+    let header = ReplayHeader {
+        target: conversion.target.clone(),
+        mode: *mode,
+        verdicts: arrangement.verdicts(),
+        saved_from: None,
+    };
     let mut writer = file.set_len(0).and_then(|()| Writer::new(file, &header)).map_err(failed)?;
     let tally = arrangement.convert(&conversion.converter(&dataset.schemas, *mode), progress, |block| {
         writer.append(block).map_err(failed)

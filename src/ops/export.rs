@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::bundle;
 use crate::pipeline::{self, Error, Folded, Report, Validation, bundling, create_output};
-use crate::policy::release::{Release, Row};
+use crate::policy::release::{KnownSchema, Release};
 use crate::source::{Body, Needs};
 use crate::{Inputs, Progress};
 
@@ -85,7 +85,7 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
         bundle::write(BufWriter::new(&mut output.file), &manifest, &dataset.store, &ledgers).map_err(failed)?;
     output.commit().map_err(failed)?;
     let writers = folded.namespaces.iter().flat_map(|namespace| &namespace.writers);
-    let releases = writers.filter_map(|id| dataset.schemas[*id].row()).flat_map(Row::releases);
+    let releases = writers.filter_map(|id| dataset.schemas[*id].row()).flat_map(KnownSchema::releases);
     let fitting_release = releases.fold(Release::DEFAULT, Release::max).to_string();
     let (report, output) = (Report::of(&folded), path.display().to_string());
     Ok(Outcome { report, output, entries, bytes, is_share, fitting_release })

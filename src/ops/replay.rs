@@ -128,8 +128,14 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
         let why = "--topic would select by the old names, and prune by the new ones";
         return Err(Error::Usage(format!("--prune, --topic and --map-namespace do not go together: {why}")));
     }
-    let request =
-        desired::Request { inputs: &inputs, destination, scope: *scope, url, access, may_create_log: options.execute };
+    let request = desired::DesiredFrom {
+        inputs: &inputs,
+        destination,
+        scope: *scope,
+        url,
+        access,
+        may_create_log: options.execute,
+    };
     let (mut brokers, mut desired) = desired::load(&request, progress)?;
     let mut checked = check(options, &inputs, &desired, &mut brokers, progress)?;
     if options.execute && checked.objections.problems.is_empty() {
@@ -190,7 +196,7 @@ fn check(
     let selection = Selection::new(&nothing, &by_name);
     let is_selected =
         |event: &Event<'_>| options.scope.is_none_or(|scope| scope.includes(event)) && selection.includes(event);
-    let request = preflight::Request {
+    let request = preflight::PreflightOptions {
         cluster_name: options.cluster_name.as_deref(),
         choices: Choices {
             prune: options.prune.then_some(&is_selected),

@@ -49,7 +49,8 @@ impl Options {
 pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error> {
     let Options { url, access, destination, scope, .. } = options;
     let inputs = desired::inputs(&options.file, &options.reading, &options.namespaces, &options.topics, access, url);
-    let request = desired::Request { inputs: &inputs, destination, scope: *scope, url, access, may_create_log: false };
+    let request =
+        desired::DesiredFrom { inputs: &inputs, destination, scope: *scope, url, access, may_create_log: false };
     let (mut brokers, desired) = desired::load(&request, progress)?;
     // A replay file is incomplete only because the user salvaged it.
     if desired.report.verdict == Verdict::Incomplete && desired.replay_headers.is_empty() && !inputs.salvage {

@@ -24,8 +24,8 @@ pub enum Change {
 /// Names each field from the policies down, and masks the secrets among the filled values.
 pub fn list(Tally { counts, mut lost_topics }: Tally) -> Vec<Change> {
     let change = |(change, count)| match change {
-        avro::Change::Rename { path, from } => Change::Rename { field: field_path(&path).to_owned(), from, count },
-        avro::Change::Fill { path, value } => {
+        avro::Edit::Rename { path, from } => Change::Rename { field: field_path(&path).to_owned(), from, count },
+        avro::Edit::Fill { path, value } => {
             let field = field_path(&path).to_owned();
             Change::Fill {
                 value: secrets::masked(&field, serde_json::from_str(&value).unwrap_or_default()),
@@ -33,7 +33,7 @@ pub fn list(Tally { counts, mut lost_topics }: Tally) -> Vec<Change> {
                 count,
             }
         }
-        avro::Change::Loss { path } => {
+        avro::Edit::Loss { path } => {
             let field = field_path(&path).to_owned();
             Change::Loss { topics: lost_topics.remove(&field).into_iter().flatten().collect(), field, count }
         }

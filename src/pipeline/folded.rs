@@ -14,7 +14,7 @@ use crate::policy::event::{Action, Event};
 use crate::policy::release::Release;
 use crate::policy::schema::SchemaId;
 use crate::progress::{Progress, Unit};
-use crate::source::{Dataset, Inputs, Namespace, Page};
+use crate::source::{Dataset, Inputs, LoadedNamespace, Page};
 use crate::state::{Counts, Fold, Keyed, State};
 
 /// Pages that each thread reads between two rounds of folding.
@@ -33,7 +33,7 @@ pub enum Validation {
 }
 
 pub struct FoldedNamespace<'a> {
-    pub source: &'a Namespace,
+    pub source: &'a LoadedNamespace,
     pub state: State<'a>,
     pub assessment: Assessment,
     /// The schemas that its events were written with.
@@ -68,7 +68,7 @@ pub struct ReadSummary {
 
 impl ReadSummary {
     /// What is known of a namespace before any of its pages is read.
-    pub fn of(namespace: &Namespace) -> Self {
+    pub fn of(namespace: &LoadedNamespace) -> Self {
         ReadSummary { assessment: namespace.assessment.clone(), ..ReadSummary::default() }
     }
 
@@ -148,7 +148,12 @@ impl<'a> Folded<'a> {
     }
 
     /// Visits a page's events. Those that the selection leaves out are marked as ignored.
-    pub fn read_page(&self, namespace: &'a Namespace, page: Page<'a>, mut visit: impl FnMut(Event<'a>)) -> ReadSummary {
+    pub fn read_page(
+        &self,
+        namespace: &'a LoadedNamespace,
+        page: Page<'a>,
+        mut visit: impl FnMut(Event<'a>),
+    ) -> ReadSummary {
         let (mut summary, mut faults, mut last_writer) = (ReadSummary::default(), Vec::new(), None);
         self.dataset.read(
             namespace,
@@ -176,7 +181,7 @@ impl<'a> Folded<'a> {
 
     fn fold(
         &self,
-        source: &'a Namespace,
+        source: &'a LoadedNamespace,
         partitions: &[Vec<Page<'a>>],
         shards: usize,
         progress: &dyn Progress,
@@ -210,7 +215,7 @@ impl<'a> Folded<'a> {
         self.finish(source, summary, fold.finish(&source.name))
     }
 
-    fn finish(&self, source: &'a Namespace, summary: ReadSummary, state: State<'a>) -> FoldedNamespace<'a> {
+    fn finish(&self, source: &'a LoadedNamespace, summary: ReadSummary, state: State<'a>) -> FoldedNamespace<'a> {
         let history = source.history();
         let mut namespace = FoldedNamespace {
             source,

@@ -14,7 +14,7 @@ use crate::parallel;
 use crate::policy::convert::{Tally, Worker};
 use crate::policy::event::{Action, Event};
 use crate::progress::{Progress, Unit};
-use crate::replay_file::{Block, Header, Mode, Writer};
+use crate::replay_file::{Block, Mode, ReplayHeader, Writer};
 use crate::source::{Dataset, Inputs, Page};
 use crate::state::{Counts, Keyed, Shard};
 
@@ -46,7 +46,7 @@ pub fn write_in_one_pass<'a>(
 ) -> Result<Option<WrittenFile<'a>>, Error> {
     let verdicts =
         dataset.namespaces.iter().map(|namespace| (namespace.name.clone(), namespace.assessment.verdict())).collect();
-    let header = Header { target: conversion.target.clone(), mode: Mode::History, verdicts, saved_from: None };
+    let header = ReplayHeader { target: conversion.target.clone(), mode: Mode::History, verdicts, saved_from: None };
     let has_gaps = header.verdicts.values().any(|verdict| *verdict == Verdict::Incomplete);
     if has_gaps || inputs.recover_lost || inputs.drop_missing_topics || !conversion.mapping.namespaces.is_empty() {
         return Ok(None);

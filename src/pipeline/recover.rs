@@ -15,7 +15,7 @@ use crate::policy::event::{Action, Event};
 use crate::policy::release::Release;
 use crate::policy::schema::SchemaId;
 use crate::pulsar::Position;
-use crate::source::{Dataset, Namespace};
+use crate::source::{Dataset, LoadedNamespace};
 use crate::state::State;
 
 /// How a policy set came to be in dead ledgers alone.
@@ -51,7 +51,7 @@ impl LostPolicies<'_> {
 pub fn find<'a>(
     dataset: &'a Dataset,
     selection: &Selection<'_>,
-    namespace: &'a Namespace,
+    namespace: &'a LoadedNamespace,
     state: &State<'a>,
     writers: &BTreeSet<SchemaId>,
 ) -> (Vec<LostPolicies<'a>>, Vec<String>) {

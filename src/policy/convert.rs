@@ -8,7 +8,7 @@ use super::mapping::Mapping;
 use super::release::Release;
 use super::schema::{Schema, SchemaId, Schemas};
 use super::{field_path, rules};
-use crate::avro::{self, Change, Plan, Rule, RuleAction, SchemaError, Workspace};
+use crate::avro::{self, Edit, Plan, Rule, RuleAction, SchemaError, Workspace};
 use crate::pulsar::names::GLOBAL_PREFIX;
 
 /// How many topics are named for each lost field.
@@ -154,7 +154,7 @@ impl<'a> Worker<'_, 'a> {
         for ((change, count), before) in plan.changes().iter().zip(workspace.counts()).zip(counts_at_last_loss) {
             let has_grown = *before != *count;
             *before = *count;
-            if has_grown && let Change::Loss { path } = change {
+            if has_grown && let Edit::Loss { path } = change {
                 name_topics(
                     self.lost_topics.entry(field_path(path).to_owned()).or_default(),
                     [event.topic_name().into_owned()],
@@ -185,7 +185,7 @@ fn name_topics(named: &mut BTreeSet<String>, topics: impl IntoIterator<Item = St
 /// How often each change was made.
 #[derive(Debug, Clone, Default)]
 pub struct Tally {
-    pub counts: BTreeMap<Change, u64>,
+    pub counts: BTreeMap<Edit, u64>,
     /// Some topics for each lost field.
     pub lost_topics: BTreeMap<String, BTreeSet<String>>,
 }
@@ -193,7 +193,7 @@ pub struct Tally {
 impl Tally {
     /// Counts a whole policy set that the target cannot hold.
     pub fn lose(&mut self, what: &str, topic: String) {
-        *self.counts.entry(Change::Loss { path: what.to_owned() }).or_default() += 1;
+        *self.counts.entry(Edit::Loss { path: what.to_owned() }).or_default() += 1;
         name_topics(self.lost_topics.entry(what.to_owned()).or_default(), [topic]);
     }
 

@@ -14,7 +14,7 @@ pub struct Release {
 
 /// One of the schemas that brokers register for `__change_events`.
 #[derive(Debug)]
-pub struct Row {
+pub struct KnownSchema {
     pub id: &'static str,
     /// Byte for byte as a broker registers it.
     pub text: &'static str,
@@ -26,12 +26,17 @@ pub struct Row {
 
 macro_rules! row {
     ($id:literal, $lines:expr, $change:literal) => {
-        Row { id: $id, text: include_str!(concat!("../../schemas/", $id, ".avsc")), lines: &$lines, change: $change }
+        KnownSchema {
+            id: $id,
+            text: include_str!(concat!("../../schemas/", $id, ".avsc")),
+            lines: &$lines,
+            change: $change,
+        }
     };
 }
 
 /// A later row is not always a superset of an earlier one.
-pub static TABLE: [Row; 16] = [
+pub static TABLE: [KnownSchema; 16] = [
     row!("S1", [(2, 6, 0..=4)], "the first 8 policies"),
     row!("S2", [(2, 7, 0..=0)], "12 more policies"),
     row!("S3", [(2, 7, 1..=5)], "message size, subscription count, offload read priority"),
@@ -50,7 +55,7 @@ pub static TABLE: [Row; 16] = [
     row!("S16", [(4, 2, 0..=4), (5, 0, 0..=0)], "subscription expiry"),
 ];
 
-impl Row {
+impl KnownSchema {
     pub fn releases(&self) -> impl Iterator<Item = Release> {
         self.lines
             .iter()
@@ -87,10 +92,10 @@ impl Release {
     }
 
     pub(crate) fn all() -> impl Iterator<Item = Release> {
-        TABLE.iter().flat_map(Row::releases)
+        TABLE.iter().flat_map(KnownSchema::releases)
     }
 
-    pub(crate) fn row(self) -> Option<&'static Row> {
+    pub(crate) fn row(self) -> Option<&'static KnownSchema> {
         TABLE.iter().find(|row| row.releases().any(|release| release == self))
     }
 

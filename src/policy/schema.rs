@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 
 use super::event::Action;
-use super::release::{Release, Row, TABLE};
+use super::release::{KnownSchema, Release, TABLE};
 use super::{POLICIES, event_path};
 use crate::avro::{self, Projection, SchemaError, Type, wire};
 use crate::bytes::Reader;
@@ -18,7 +18,7 @@ pub struct Schema {
     pub text: String,
     pub root: Type,
     /// The built-in schema with the same layout, if there is one.
-    row: OnceLock<Option<&'static Row>>,
+    row: OnceLock<Option<&'static KnownSchema>>,
     projection: Projection<9>,
     /// The action for each symbol of the `actionType` enum.
     actions: Vec<Action>,
@@ -78,7 +78,7 @@ impl Schema {
     }
 
     /// Parsed on first use, as most runs need two of the sixteen.
-    pub fn built_in(row: &'static Row) -> Arc<Schema> {
+    pub fn built_in(row: &'static KnownSchema) -> Arc<Schema> {
         static PARSED: [OnceLock<Arc<Schema>>; TABLE.len()] = [const { OnceLock::new() }; TABLE.len()];
         let index = TABLE.iter().position(|known| known.id == row.id).unwrap_or_default();
         let parse = || Schema {
@@ -88,7 +88,7 @@ impl Schema {
         PARSED[index].get_or_init(|| parse().into()).clone()
     }
 
-    pub fn row(&self) -> Option<&'static Row> {
+    pub fn row(&self) -> Option<&'static KnownSchema> {
         *self.row.get_or_init(|| {
             let same_text = TABLE.iter().find(|row| row.text == self.text);
             same_text.or_else(|| TABLE.iter().find(|row| Schema::built_in(row).root == self.root))
@@ -97,7 +97,7 @@ impl Schema {
 
     /// The releases that write it, for people to read.
     pub fn label(&self) -> String {
-        self.row().map_or_else(|| "an unknown build".to_owned(), Row::span)
+        self.row().map_or_else(|| "an unknown build".to_owned(), KnownSchema::span)
     }
 
     /// Whether `has_trait` holds for any of the releases that write this schema.

@@ -45,7 +45,7 @@ impl Mode {
 }
 
 #[derive(Debug, Clone)]
-pub struct Header {
+pub struct ReplayHeader {
     pub target: crate::policy::convert::Target,
     pub mode: Mode,
     /// Every namespace in the file, those without records too.

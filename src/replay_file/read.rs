@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    CHECKSUM_KEY, FORMAT, FORMAT_KEY, Header, HeaderEntries, MAGIC, MODE_KEY, Mode, RECORDS_KEY, SAVED_FROM_KEY,
+    CHECKSUM_KEY, FORMAT, FORMAT_KEY, HeaderEntries, MAGIC, MODE_KEY, Mode, RECORDS_KEY, ReplayHeader, SAVED_FROM_KEY,
     SAVED_KEY, SCHEMA_KEY, SYNC, SavedFrom, TARGET_KEY, VERDICTS_KEY, checksum,
 };
 use crate::avro::{self, wire};
@@ -34,7 +34,7 @@ pub enum Error {
 
 #[derive(Debug)]
 pub struct ReplayFile {
-    pub header: Header,
+    pub header: ReplayHeader,
     /// Each block's namespace, and where its records are.
     pub blocks: Vec<(String, Range<usize>)>,
 }
@@ -85,7 +85,10 @@ impl ReplayFile {
         let verdicts = serde_json::from_str(text(VERDICTS_KEY)?).or(Err(Error::Foreign))?;
         let saved = text(SAVED_KEY).map_or(Ok(SavedFrom::default()), serde_json::from_str).or(Err(Error::Foreign))?;
         let saved_from = text(SAVED_FROM_KEY).ok().map(|url| SavedFrom { url: url.to_owned(), ..saved });
-        Ok(ReplayFile { header: Header { target: Target { release, schema }, mode, verdicts, saved_from }, blocks })
+        Ok(ReplayFile {
+            header: ReplayHeader { target: Target { release, schema }, mode, verdicts, saved_from },
+            blocks,
+        })
     }
 }
 

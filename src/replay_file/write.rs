@@ -3,8 +3,8 @@
 use std::io::{self, Seek, Write};
 
 use super::{
-    CHECKSUM_KEY, FORMAT, FORMAT_KEY, Header, HeaderEntries, MAGIC, MODE_KEY, RECORDS_KEY, SAVED_FROM_KEY, SAVED_KEY,
-    SCHEMA_KEY, SYNC, TARGET_KEY, VERDICTS_KEY, checksum,
+    CHECKSUM_KEY, FORMAT, FORMAT_KEY, HeaderEntries, MAGIC, MODE_KEY, RECORDS_KEY, ReplayHeader, SAVED_FROM_KEY,
+    SAVED_KEY, SCHEMA_KEY, SYNC, TARGET_KEY, VERDICTS_KEY, checksum,
 };
 use crate::avro::wire;
 use crate::policy::event::Event;
@@ -66,7 +66,7 @@ pub struct Writer<W> {
 }
 
 impl<W: Write + Seek> Writer<W> {
-    pub fn new(out: W, header: &Header) -> io::Result<Self> {
+    pub fn new(out: W, header: &ReplayHeader) -> io::Result<Self> {
         let schema = header.target.schema.text.trim();
         let metadata = [
             ("avro.codec", "null".to_owned()),

@@ -14,7 +14,7 @@ use super::{Error, Inputs, text};
 use crate::bookkeeper::digest::{self, Verifier};
 use crate::bookkeeper::entry_log::{self, LedgersMap};
 use crate::bookkeeper::scan::{self, Framing, Run};
-use crate::bookkeeper::{Header, journal};
+use crate::bookkeeper::{EntryHeader, journal};
 use crate::changelog::bookies::Flaw;
 use crate::changelog::evidence::Damaged;
 use crate::changelog::store::RecordFile;
@@ -57,19 +57,19 @@ struct FileFilter<'a> {
 
 /// For a record whose digest may be of either CRC.
 fn body_may_matter(body: &[u8]) -> bool {
-    let after = |digest_size: usize| body.get(Header::SIZE + digest_size..).is_some_and(ledger_kinds::may_matter);
+    let after = |digest_size: usize| body.get(EntryHeader::SIZE + digest_size..).is_some_and(ledger_kinds::may_matter);
     [digest::CRC32C_SIZE, digest::CRC32_SIZE].into_iter().any(after)
 }
 
 impl scan::Filter for FileFilter<'_> {
-    fn wants_run(&self, last: &Header, payload: Option<&[u8]>, first: &[u8]) -> bool {
+    fn wants_run(&self, last: &EntryHeader, payload: Option<&[u8]>, first: &[u8]) -> bool {
         // A run of events can end in a message that is none.
         self.scanner
             .wants(last.ledger)
             .unwrap_or_else(|| payload.is_none_or(ledger_kinds::may_matter) || body_may_matter(first))
     }
 
-    fn wants_unverified(&self, header: &Header, body: &[u8]) -> bool {
+    fn wants_unverified(&self, header: &EntryHeader, body: &[u8]) -> bool {
         let is_ours = self.scanner.wants(header.ledger) == Some(true) || body_may_matter(body);
         let has_other_digest = || digest::crc_payload(body).is_none() && self.scanner.verifier.payload(body).is_some();
         is_ours
@@ -199,7 +199,7 @@ impl<'a> Scanner<'a> {
         let source = RecordFile { name: input.name.clone(), bytes: Box::new(content.clone()), is_original };
         let damaged = |record: &scan::UnverifiedRecord| Damaged {
             header: record.header,
-            size: (record.bytes.len() - 4 - Header::SIZE) as i64,
+            size: (record.bytes.len() - 4 - EntryHeader::SIZE) as i64,
             place: source.place(record.bytes.start),
         };
         let unreadable =

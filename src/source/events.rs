@@ -1,6 +1,6 @@
 //! Reads the messages of a page's entries as far as their topic, scope and action.
 
-use super::{Dataset, Namespace, Page, infer};
+use super::{Dataset, LoadedNamespace, Page, infer};
 use crate::avro::wire;
 use crate::bytes::Reader;
 use crate::changelog::{Assessment, Gap};
@@ -11,7 +11,7 @@ use crate::pulsar::{Position, names};
 
 pub(super) struct EventReader<'a> {
     dataset: &'a Dataset,
-    namespace: &'a Namespace,
+    namespace: &'a LoadedNamespace,
     page: Page<'a>,
     /// The tenant and the namespace's local name.
     own: [&'a str; 2],
@@ -45,7 +45,7 @@ impl<'a> EventPrefix<'a> {
 }
 
 impl<'a> EventReader<'a> {
-    pub fn new(dataset: &'a Dataset, namespace: &'a Namespace, page: Page<'a>) -> Self {
+    pub fn new(dataset: &'a Dataset, namespace: &'a LoadedNamespace, page: Page<'a>) -> Self {
         let own = names::split_namespace(&namespace.name).unwrap_or_default().into();
         EventReader {
             dataset,

@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use super::Dataset;
-use super::namespace::{Body, Namespace, Page};
+use super::namespace::{Body, LoadedNamespace, Page};
 use crate::avro::{json, wire};
 use crate::changelog::{Assessment, Doubt, Log, WriterSchemas, doubt};
 use crate::policy::meaning::CanonicalPolicies;
@@ -33,7 +33,12 @@ pub fn spells(name: &[u8], [domain, tenant, namespace, local]: [&[u8]; 4]) -> bo
     !local.is_empty() && rest() == Some(local)
 }
 
-pub(super) fn writer(dataset: &Dataset, namespace: &Namespace, page: Page<'_>, version: Option<i64>) -> SchemaChoice {
+pub(super) fn writer(
+    dataset: &Dataset,
+    namespace: &LoadedNamespace,
+    page: Page<'_>,
+    version: Option<i64>,
+) -> SchemaChoice {
     let (stored, hash, unnumbered) = match (&namespace.body, version) {
         (Body::Log(log), _) => {
             let WriterSchemas { by_version, hashes, unnumbered } = &log.schemas;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::content::Content;
-use super::namespace::{Body, Namespace, Records};
+use super::namespace::{Body, LoadedNamespace, Records};
 use super::walk::Input;
 use super::{Error, text};
 use crate::avro::json::suggestion;
@@ -41,7 +41,7 @@ struct RowEncoder<'a> {
     blocks: BTreeMap<String, BTreeMap<SchemaId, Block>>,
 }
 
-pub fn read(input: &Input, schemas: &Schemas, given: Option<SchemaId>) -> Result<Vec<Namespace>, Error> {
+pub fn read(input: &Input, schemas: &Schemas, given: Option<SchemaId>) -> Result<Vec<LoadedNamespace>, Error> {
     let built_in = TABLE.iter().map(|row| schemas.add(Schema::built_in(row))).collect::<Result<Vec<_>, _>>();
     let lenient = schemas.add_text(&lenient_schema()).map_err(|problem| input.invalid(problem))?;
     let fields = |id: SchemaId| {
@@ -77,7 +77,7 @@ pub fn read(input: &Input, schemas: &Schemas, given: Option<SchemaId>) -> Result
             schema,
         });
         let assessment = Assessment { doubts: vec![Doubt::JsonLines], ..Assessment::default() };
-        Namespace::new(name, input.name.clone(), assessment, Body::Records(records.collect()))
+        LoadedNamespace::new(name, input.name.clone(), assessment, Body::Records(records.collect()))
     };
     Ok(encoder.blocks.into_iter().map(namespace).collect())
 }

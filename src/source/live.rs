@@ -1,7 +1,7 @@
 //! A live cluster as an input.
 
 use super::{Error, Inputs};
-use crate::broker::{self, Cause, Cluster, Shortfall};
+use crate::broker::{self, Cluster, Shortfall, ShortfallCause};
 use crate::changelog::LiveRead;
 use crate::progress::{Progress, Unit};
 use crate::pulsar::names::split_namespace;
@@ -77,7 +77,7 @@ pub fn namespaces(cluster: &Cluster, inputs: &Inputs) -> Result<Vec<String>, Err
 /// Moves the entries out of `log`, which keeps what the broker said about them.
 pub fn take_live_read(namespace: &str, log: &mut broker::DeliveredLog) -> LiveRead {
     let shortfall = |short: &Shortfall| match short.cause {
-        Cause::TimedOut(_) => short.to_string(),
+        ShortfallCause::TimedOut(_) => short.to_string(),
         _ => format!(
             "{short}. The bookies' files may still hold them: read those, with ZooKeeper's data directory, and soon"
         ),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::namespace::{Body, Namespace, Records};
+use super::namespace::{Body, LoadedNamespace, Records};
 use super::walk::{self, Input, InputKind};
 use super::{Dataset, Error, Inputs, Needs, as_url, json_lines, live, provenance};
 use crate::avro::json::suggestion;
@@ -50,7 +50,7 @@ impl Dataset {
             dataset.namespaces.extend(
                 live_reads
                     .into_iter()
-                    .map(|live_read| Namespace::from_live_read(live_read, "the live cluster".to_owned())),
+                    .map(|live_read| LoadedNamespace::from_live_read(live_read, "the live cluster".to_owned())),
             );
         }
         let may_be_empty = paths.len() < inputs.paths.len() || !dataset.replay_headers.is_empty();
@@ -74,7 +74,7 @@ impl Dataset {
                     .push(Gap::new(GapKind::Missing, format!("{} was salvaged from incomplete inputs", input.name))),
                 _ => assessment.doubts.push(Doubt::UnprovenReplayFile(input.name.clone())),
             }
-            self.namespaces.push(Namespace::new(name, input.name.clone(), assessment, Body::Records(records)));
+            self.namespaces.push(LoadedNamespace::new(name, input.name.clone(), assessment, Body::Records(records)));
         }
         self.provenance.extend(provenance::of_replay_file(&header));
         self.replay_headers.push(header);

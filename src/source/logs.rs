@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use super::content::Content;
 use super::entries::Scanner;
 use super::metadata_files::MetadataFiles;
-use super::namespace::{Body, Namespace};
+use super::namespace::{Body, LoadedNamespace};
 use super::walk::{Input, InputKind, Walked};
 use super::{Dataset, Error, Inputs, Needs, directories};
 use crate::bookkeeper::digest::Verifier;
@@ -58,7 +58,7 @@ impl Dataset {
             self.covers_cluster |= manifest.is_whole_live_cluster && inputs.as_of.is_none();
             self.provenance.append(&mut manifest.provenance);
             let live_reads = manifest.live_reads.drain(..);
-            self.namespaces.extend(live_reads.map(|read| Namespace::from_live_read(read, input.name.clone())));
+            self.namespaces.extend(live_reads.map(|read| LoadedNamespace::from_live_read(read, input.name.clone())));
         }
 
         self.looks_for_lost_policies = needs.dead_ledgers || inputs.recover_lost;
@@ -154,7 +154,12 @@ impl Dataset {
         let resolved = changelog::resolve(&self.store, &self.metadata, &self.kinds, &request);
         for mut log in resolved.logs {
             let (name, assessment) = (log.namespace.clone(), std::mem::take(&mut log.assessment));
-            self.namespaces.push(Namespace::new(name, "the ledgers".to_owned(), assessment, Body::Log(log.into())));
+            self.namespaces.push(LoadedNamespace::new(
+                name,
+                "the ledgers".to_owned(),
+                assessment,
+                Body::Log(log.into()),
+            ));
         }
         self.covers_cluster |= resolved.covers_cluster;
         (self.ledger_accounts, self.mentioned_namespaces) = (resolved.accounts, resolved.namespaces);

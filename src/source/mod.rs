@@ -21,7 +21,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 pub use self::mapped::exit_if_input_shrinks;
-pub use self::namespace::{Body, Namespace, Page};
+pub use self::namespace::{Body, LoadedNamespace, Page};
 pub use self::topic_list::TopicList;
 use self::walk::{Identity, Input};
 use crate::changelog::ledger_kinds::LedgerKinds;
@@ -151,13 +151,13 @@ pub struct FileCounts {
 #[derive(Default)]
 pub struct Dataset {
     /// Sorted by name.
-    pub namespaces: Vec<Namespace>,
+    pub namespaces: Vec<LoadedNamespace>,
     pub schemas: Schemas,
     pub store: Store,
     pub metadata: Metadata,
     pub kinds: LedgerKinds,
     /// Of the replay files among the inputs.
-    pub replay_headers: Vec<replay_file::Header>,
+    pub replay_headers: Vec<replay_file::ReplayHeader>,
     /// What became of each ledger of events that was looked into.
     pub ledger_accounts: Vec<LedgerAccount>,
     /// Whether something proves that the cluster has no namespace with policies but these.

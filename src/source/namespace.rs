@@ -34,7 +34,7 @@ pub enum Body {
 /// A stored ledger, and a schema version that its events name.
 type WriterKey = (i64, Option<i64>);
 
-pub struct Namespace {
+pub struct LoadedNamespace {
     pub name: String,
     /// Where it came from, for messages.
     pub source: String,
@@ -61,15 +61,15 @@ impl Page<'_> {
     }
 }
 
-impl Namespace {
+impl LoadedNamespace {
     pub fn new(name: String, source: String, assessment: Assessment, body: Body) -> Self {
-        Namespace { name, source, assessment, body, writers: Mutex::default() }
+        LoadedNamespace { name, source, assessment, body, writers: Mutex::default() }
     }
 
     pub fn from_live_read(live_read: LiveRead, source: String) -> Self {
         let gaps = live_read.gaps.iter().map(|reason| Gap::new(GapKind::Missing, reason)).collect();
         let assessment = Assessment { gaps, ..Assessment::default() };
-        Namespace::new(live_read.namespace.clone(), source, assessment, Body::LiveRead(live_read))
+        LoadedNamespace::new(live_read.namespace.clone(), source, assessment, Body::LiveRead(live_read))
     }
 
     /// The schema of the events in `page`'s ledger that name `version`. It is worked out once.
@@ -110,7 +110,7 @@ fn delivered_pages(mut rest: &[u8]) -> Vec<Page<'_>> {
 
 impl Dataset {
     /// Each partition's pages, in log order.
-    pub fn pages<'a>(&self, namespace: &'a Namespace) -> Vec<Vec<Page<'a>>> {
+    pub fn pages<'a>(&self, namespace: &'a LoadedNamespace) -> Vec<Vec<Page<'a>>> {
         match &namespace.body {
             Body::Log(log) => log.partitions.iter().map(|segments| self.pages_of(segments)).collect(),
             Body::LiveRead(live_read) => {
@@ -160,7 +160,7 @@ impl Dataset {
     #[inline]
     pub fn read<'a>(
         &'a self,
-        namespace: &'a Namespace,
+        namespace: &'a LoadedNamespace,
         page: Page<'a>,
         assessment: &mut Assessment,
         mut visit: impl FnMut(Event<'a>),

@@ -3,7 +3,7 @@
 use super::Error;
 use crate::broker::{Cluster, if_told};
 use crate::metadata::Provenance;
-use crate::replay_file::Header;
+use crate::replay_file::ReplayHeader;
 
 /// For a read of the cluster that begins now.
 pub fn of_cluster(cluster: &Cluster) -> Result<Provenance, Error> {
@@ -17,7 +17,7 @@ pub fn of_cluster(cluster: &Cluster) -> Result<Provenance, Error> {
 }
 
 /// `None` for a file that `convert` wrote.
-pub fn of_replay_file(header: &Header) -> Option<Provenance> {
+pub fn of_replay_file(header: &ReplayHeader) -> Option<Provenance> {
     let saved = header.saved_from.clone()?;
     let release = Some(header.target.release.to_string());
     Some(Provenance { cluster: saved.cluster, url: Some(saved.url), release, read_at: saved.time, last_change: None })

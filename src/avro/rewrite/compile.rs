@@ -1,12 +1,12 @@
 //! Turns two schemas and a list of rules into a plan. Fields are matched by name; record names play no part.
 
 use super::builder::RecordBuilder;
-use super::plan::{Change, Plan};
+use super::plan::{Edit, Plan};
 use super::record::{Assignment, FieldUse, RecordPlan, SourceField, TargetField};
 use super::rule::{Rule, RuleAction};
 use super::value::ValuePlan;
 use crate::avro::schema::join;
-use crate::avro::{Field, SchemaError, Type, json, wire};
+use crate::avro::{RecordField, SchemaError, Type, json, wire};
 
 /// A record with more fields than this is expected to hold mostly nulls, which are then skipped in runs.
 const DENSE_FIELDS: usize = 8;
@@ -26,7 +26,7 @@ impl Plan {
 
 struct Compiler<'a> {
     rules: &'a [Rule],
-    changes: Vec<Change>,
+    changes: Vec<Edit>,
     constants: Vec<u8>,
     records: usize,
 }
@@ -38,7 +38,7 @@ impl<'a> Compiler<'a> {
     }
 
     /// Registers a change that the plan can make, and gives its index among a workspace's counts.
-    fn change(&mut self, change: Change) -> usize {
+    fn change(&mut self, change: Edit) -> usize {
         self.changes.push(change);
         self.changes.len() - 1
     }
@@ -70,7 +70,7 @@ impl<'a> Compiler<'a> {
             (Type::Array(from), Type::Array(to), _) => ValuePlan::Array(self.value_plan(from, to, path)?.into()),
             (Type::Map(from), Type::Map(to), _) => ValuePlan::Map {
                 values: self.value_plan(from, to, path)?.into(),
-                dropped: dropped_key.map(|key| (key.to_owned(), self.change(Change::Loss { path: join(path, key) }))),
+                dropped: dropped_key.map(|key| (key.to_owned(), self.change(Edit::Loss { path: join(path, key) }))),
             },
             (Type::Record(from), Type::Record(to), _) => ValuePlan::Record(self.record(from, to, path)?.into()),
             _ if source == target => ValuePlan::Copy(source.clone()),
@@ -87,7 +87,7 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    fn record(&mut self, from: &[Field], to: &[Field], path: &str) -> Result<RecordPlan, SchemaError> {
+    fn record(&mut self, from: &[RecordField], to: &[RecordField], path: &str) -> Result<RecordPlan, SchemaError> {
         let mut builder = RecordBuilder::new(to.len());
         let sources = self.fields(from, to, path, &mut builder)?;
         self.records += 1;
@@ -97,8 +97,8 @@ impl<'a> Compiler<'a> {
     /// Adds the target fields to `builder`, and gives the source fields.
     fn fields(
         &mut self,
-        from: &[Field],
-        to: &[Field],
+        from: &[RecordField],
+        to: &[RecordField],
         path: &str,
         builder: &mut RecordBuilder,
     ) -> Result<Vec<SourceField>, SchemaError> {
@@ -123,8 +123,9 @@ impl<'a> Compiler<'a> {
 
     /// Whether to flatten a nested record into its parent with [`RecordBuilder::merge`]. That pays for a record that is
     /// nearly always present. The sign of one is that it holds records itself, as the event and its policies do.
-    fn can_merge(&self, source: &Field, target: &Field, path: &str, builder: &RecordBuilder) -> bool {
-        let is_record = |field: &Field| field.kind.is_nullable() && matches!(field.kind.present(), Type::Record(_));
+    fn can_merge(&self, source: &RecordField, target: &RecordField, path: &str, builder: &RecordBuilder) -> bool {
+        let is_record =
+            |field: &RecordField| field.kind.is_nullable() && matches!(field.kind.present(), Type::Record(_));
         let (inner, has_rule) = (target.kind.fields(), self.actions(path).next().is_some());
         is_record(source)
             && is_record(target)
@@ -136,8 +137,8 @@ impl<'a> Compiler<'a> {
     /// Adds a target field to `builder`, and an assignment to it for each source field that feeds it.
     fn target(
         &mut self,
-        from: &[Field],
-        field: &Field,
+        from: &[RecordField],
+        field: &RecordField,
         path: String,
         assignments: &mut [Vec<Assignment>],
         builder: &mut RecordBuilder,
@@ -160,7 +161,7 @@ impl<'a> Compiler<'a> {
         for (rank, name) in names.into_iter().enumerate().filter(|_| !overridden) {
             let Some(source) = from.iter().position(|source| source.name == name) else { continue };
             let rename =
-                (name != field.name).then(|| self.change(Change::Rename { path: path.clone(), from: name.into() }));
+                (name != field.name).then(|| self.change(Edit::Rename { path: path.clone(), from: name.into() }));
             let value_plan = self.value_plan(from[source].kind.present(), field.kind.present(), &path)?;
             assignments[source].push(Assignment { value_plan, target, tagged, is_shared, fallback: rank > 0, rename });
         }
@@ -173,13 +174,19 @@ impl<'a> Compiler<'a> {
             None => encoded.push(wire::NULL),
         }
         let fill = default.filter(|value| !overridden && !value.is_null());
-        let fill = fill.map(|value| self.change(Change::Fill { path: path.clone(), value: value.to_string() }));
+        let fill = fill.map(|value| self.change(Edit::Fill { path: path.clone(), value: value.to_string() }));
         let is_required = default.is_none() && needs_value;
         builder.add(TargetField { path: path.into(), fill, is_required, is_shared }, &encoded);
         Ok(())
     }
 
-    fn source(&mut self, field: &Field, path: String, assignments: Vec<Assignment>, is_sparse: bool) -> SourceField {
+    fn source(
+        &mut self,
+        field: &RecordField,
+        path: String,
+        assignments: Vec<Assignment>,
+        is_sparse: bool,
+    ) -> SourceField {
         let nullable = field.kind.is_nullable();
         let repeats = self.actions(&path).any(|action| matches!(action, RuleAction::Repeats));
         let usage = match &assignments[..] {
@@ -200,7 +207,7 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn dropped(&mut self, field: &Field, path: String) -> FieldUse {
+    fn dropped(&mut self, field: &RecordField, path: String) -> FieldUse {
         let kind = field.kind.present().clone();
         let encoded = |action: &RuleAction| {
             let RuleAction::Harmless(value) = action else { return None };
@@ -210,6 +217,6 @@ impl<'a> Compiler<'a> {
         let harmless = self.actions(&path).filter_map(encoded).collect();
         let disposable =
             self.actions(&path).any(|action| matches!(action, RuleAction::Disposable | RuleAction::Set(_)));
-        FieldUse::Dropped { kind, loss: (!disposable).then(|| self.change(Change::Loss { path })), harmless }
+        FieldUse::Dropped { kind, loss: (!disposable).then(|| self.change(Edit::Loss { path })), harmless }
     }
 }

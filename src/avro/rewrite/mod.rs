@@ -4,7 +4,7 @@
 //!
 //! 1. [`Plan::compile`] takes two schemas and a list of [`Rule`]s.
 //! 2. [`Plan::workspace`] gives a thread its buffers.
-//! 3. [`Plan::run`] checks one datum and rewrites it, and the [`Workspace`] counts each [`Change`] that it made.
+//! 3. [`Plan::run`] checks one datum and rewrites it, and the [`Workspace`] counts each [`Edit`] that it made.
 //!
 //! Most fields of a policy are null, so a record is not written field by field. The plan holds a *template*, which is
 //! the target record with every field at its default, and splices in the few values that the source sets. *Fast paths*
@@ -23,5 +23,5 @@ mod template;
 mod tests;
 mod value;
 
-pub use plan::{Change, Plan, Workspace};
+pub use plan::{Edit, Plan, Workspace};
 pub use rule::{Rule, RuleAction};

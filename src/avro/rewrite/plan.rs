@@ -9,7 +9,7 @@ use crate::avro::wire::Fault;
 
 /// Something that a plan does to a datum beyond reordering it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Change {
+pub enum Edit {
     Rename {
         path: String,
         from: String,
@@ -27,7 +27,7 @@ pub enum Change {
 /// How to rewrite datums of one schema under another. Threads share it, each with a [`Workspace`] of its own.
 pub struct Plan {
     pub(super) root: ValuePlan,
-    pub(super) changes: Vec<Change>,
+    pub(super) changes: Vec<Edit>,
     /// A null, and then the template of each record.
     pub(super) constants: Vec<u8>,
     /// How many record plans there are within `root`.
@@ -69,7 +69,7 @@ impl Workspace {
 }
 
 impl Plan {
-    pub fn changes(&self) -> &[Change] {
+    pub fn changes(&self) -> &[Edit] {
         &self.changes
     }
 

@@ -7,8 +7,8 @@ use super::fast_path::FastPath;
 use super::record::FieldUse;
 use super::value::ValuePlan;
 use crate::avro::wire::{self, Fault};
-use crate::avro::{Error, Field, Plan, Rule, RuleAction, Type, Workspace, json};
-use crate::policy::release::{Row, TABLE};
+use crate::avro::{Error, Plan, RecordField, Rule, RuleAction, Type, Workspace, json};
+use crate::policy::release::{KnownSchema, TABLE};
 use crate::policy::rules;
 use crate::policy::schema::Schema;
 
@@ -69,7 +69,7 @@ fn run(plan: &Plan, datum: &[u8], work: &mut Workspace) -> Result<(Vec<u8>, bool
 }
 
 /// Each datum is followed by itself, and by copies that are cut short or have a wrong byte.
-fn check_pair(from: &'static Row, to: &'static Row, random: &mut Rng) -> usize {
+fn check_pair(from: &'static KnownSchema, to: &'static KnownSchema, random: &mut Rng) -> usize {
     let (source, target) = (Schema::built_in(from), Schema::built_in(to));
     let rules = rules::standard(to.releases().max().unwrap());
     let [quick, mut general] = [(); 2].map(|()| Plan::compile(&source.root, &target.root, &rules).unwrap());
@@ -119,7 +119,7 @@ fn every_pair_of_schemas_gives_the_same_with_and_without_fast_paths() {
 }
 
 fn record(fields: impl IntoIterator<Item = (String, Type)>) -> Type {
-    Type::Record(fields.into_iter().map(|(name, kind)| Field { name, kind }).collect())
+    Type::Record(fields.into_iter().map(|(name, kind)| RecordField { name, kind }).collect())
 }
 
 fn nullable(kind: Type) -> Type {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{CHUNK_SEARCH_BYTES, Filter, Framing, PAGE_ENTRIES, Run, Scan, UnverifiedRecord};
-use crate::bookkeeper::{Header, digest};
+use crate::bookkeeper::{EntryHeader, digest};
 use crate::bytes::{Reader, all_zero};
 use crate::{cpu, limits};
 
@@ -31,10 +31,10 @@ pub(super) fn find_record(file: &[u8], mut within: Range<usize>) -> Option<usize
     // Bytes that look like many large records must not make the search quadratic.
     let mut budget = 16 * within.len() + (16 << 20);
     let plausible = |body: &[u8]| {
-        Header::decode(body).is_some_and(|header| {
+        EntryHeader::decode(body).is_some_and(|header| {
             let ids_fit =
                 header.ledger >= 0 && (0..1 << 40).contains(&header.entry) && (-1..1 << 40).contains(&header.confirmed);
-            let least_length = (body.len() - Header::SIZE) as i64 - digest::CRC32_SIZE as i64;
+            let least_length = (body.len() - EntryHeader::SIZE) as i64 - digest::CRC32_SIZE as i64;
             ids_fit && (least_length..1 << 50).contains(&header.length)
         })
     };
@@ -71,13 +71,13 @@ impl<'a, F: Filter> ChunkScan<'a, F> {
     }
 
     #[inline]
-    fn entry_at(&self, at: usize) -> Option<(Header, &'a [u8])> {
+    fn entry_at(&self, at: usize) -> Option<(EntryHeader, &'a [u8])> {
         let body = body_at(self.file, at)?;
-        Header::decode(body).filter(|header| header.ledger >= 0 && header.entry >= 0).zip(Some(body))
+        EntryHeader::decode(body).filter(|header| header.ledger >= 0 && header.entry >= 0).zip(Some(body))
     }
 
     /// Follows the run whose first record is at `start`, and says where the next record starts.
-    fn take_run(&mut self, start: usize, mut last: Header, mut body: &'a [u8], until: usize) -> usize {
+    fn take_run(&mut self, start: usize, mut last: EntryHeader, mut body: &'a [u8], until: usize) -> usize {
         let (first, page) = (body, last.entry / PAGE_ENTRIES);
         let mut end = start + 4 + body.len();
         let mut size_is_confirmed = false;
@@ -159,7 +159,7 @@ impl<'a, F: Filter> ChunkScan<'a, F> {
             return self.file.len();
         }
         match body_at(self.file, at) {
-            Some(body) if body.len() >= Header::SIZE => self.pass_unverified(at..at + 4 + body.len()),
+            Some(body) if body.len() >= EntryHeader::SIZE => self.pass_unverified(at..at + 4 + body.len()),
             _ => self.recover(at),
         }
     }
@@ -227,7 +227,7 @@ impl<'a, F: Filter> ChunkScan<'a, F> {
 
     fn note_unverified(&mut self, bytes: Range<usize>) {
         let body = self.file.get(bytes.start + 4..bytes.end).unwrap_or_default();
-        if let Some(header) = Header::decode(body).filter(|header| self.filter.wants_unverified(header, body)) {
+        if let Some(header) = EntryHeader::decode(body).filter(|header| self.filter.wants_unverified(header, body)) {
             self.scan.unverified.push(UnverifiedRecord { header, bytes });
         }
     }

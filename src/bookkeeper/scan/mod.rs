@@ -12,7 +12,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use self::chunk::{ChunkScan, find_record};
-use super::Header;
+use super::EntryHeader;
 
 /// A run never crosses a multiple of this many entry ids, so each such page of a ledger can be read alone.
 pub const PAGE_ENTRIES: i64 = 1024;
@@ -38,7 +38,7 @@ pub struct Run {
 /// `header`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct UnverifiedRecord {
-    pub header: Header,
+    pub header: EntryHeader,
     pub bytes: Range<usize>,
 }
 
@@ -73,9 +73,9 @@ impl Scan {
 pub trait Filter: Sync {
     /// Whether to list the run that ends in this record. `payload` is there if it passed a CRC.
     /// `first` is the unchecked body of the run's first record.
-    fn wants_run(&self, last: &Header, payload: Option<&[u8]>, first: &[u8]) -> bool;
+    fn wants_run(&self, last: &EntryHeader, payload: Option<&[u8]>, first: &[u8]) -> bool;
     /// Whether to list a record that failed both CRCs.
-    fn wants_unverified(&self, header: &Header, body: &[u8]) -> bool;
+    fn wants_unverified(&self, header: &EntryHeader, body: &[u8]) -> bool;
     /// Called before each chunk is read.
     fn reading(&self, _bytes: Range<usize>) {}
     /// Called after each chunk is read, with how many of its bytes are in listed runs.
@@ -131,11 +131,11 @@ pub struct Everything;
 
 #[cfg(any(test, feature = "internals"))]
 impl Filter for Everything {
-    fn wants_run(&self, _: &Header, _: Option<&[u8]>, _: &[u8]) -> bool {
+    fn wants_run(&self, _: &EntryHeader, _: Option<&[u8]>, _: &[u8]) -> bool {
         true
     }
 
-    fn wants_unverified(&self, _: &Header, _: &[u8]) -> bool {
+    fn wants_unverified(&self, _: &EntryHeader, _: &[u8]) -> bool {
         true
     }
 }
@@ -152,7 +152,7 @@ mod tests {
             let ledger = random.usize(..3).min(random.usize(..3));
             let entry = next[ledger];
             next[ledger] += 1;
-            let header = Header { ledger: ledger as i64, entry, confirmed: entry - 1, length: 88 * (entry + 1) };
+            let header = EntryHeader { ledger: ledger as i64, entry, confirmed: entry - 1, length: 88 * (entry + 1) };
             put_record_with_crc(&mut file, &header, &[random.u8(1..); 88]);
         }
         file
@@ -160,7 +160,7 @@ mod tests {
 
     fn good_entries(file: &[u8], scan: &Scan) -> Vec<(i64, i64)> {
         let bodies = scan.runs.iter().flat_map(|run| records(&file[run.bytes.clone()])).map(|(_, body)| body);
-        let good = bodies.filter(|body| digest::crc_payload(body).is_some()).filter_map(Header::decode);
+        let good = bodies.filter(|body| digest::crc_payload(body).is_some()).filter_map(EntryHeader::decode);
         good.map(|header| (header.ledger, header.entry)).collect()
     }
 
@@ -177,7 +177,7 @@ mod tests {
     #[test]
     fn a_record_inside_a_payload_does_not_mislead_a_worker() {
         let mut file = Vec::new();
-        put_record_with_crc(&mut file, &Header { ledger: 9, entry: 0, confirmed: -1, length: 1280 }, &log(10));
+        put_record_with_crc(&mut file, &EntryHeader { ledger: 9, entry: 0, confirmed: -1, length: 1280 }, &log(10));
         assert_eq!(good_entries(&file, &scan_in_chunks(&file, 0, Framing::EntryLog, &Everything, 200)), [(9, 0)]);
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Findings, TopicChange, may_exist};
+use super::{TopicChange, TopicsByObjection, may_exist};
 use crate::broker::{self, if_told};
 use crate::cluster::{TargetCluster, peers};
 use crate::policy::replication::{Lists, deletes_topic};
@@ -54,13 +54,13 @@ pub fn never_deletes(settings: &Value, cluster: &str) -> bool {
     peers::listed(settings, "allowed_clusters").contains(&cluster)
 }
 
-pub fn check(here: &Surroundings, topics: &[TopicChange<'_>], findings: &mut Findings) {
+pub fn check(here: &Surroundings, topics: &[TopicChange<'_>], objections: &mut TopicsByObjection) {
     // A mapping renames a cluster in global lists too, and a peer that such a list then lacks deletes the topic.
     let may_map = !here.has_peers || topics.iter().all(|topic| topic.global.after.clusters.is_none());
     for topic in topics.iter().filter(|topic| topic.local.changes_list() || topic.global.changes_list()) {
         let changed = [&topic.local, &topic.global].into_iter().filter(|set| set.changes_list());
         let mut old_names = changed.clone().flat_map(|set| set.before.clusters.iter().flatten());
-        findings.replaces_invalid |= old_names.any(|name| here.is_unregistered(name));
+        objections.replaces_invalid |= old_names.any(|name| here.is_unregistered(name));
         let new_lists: Vec<_> = changed.filter_map(|set| set.after.clusters.as_ref()).collect();
         let listed: BTreeSet<_> = new_lists.iter().copied().flatten().collect();
         let unregistered: Vec<_> = listed.iter().filter(|name| here.is_unregistered(name)).collect();
@@ -76,7 +76,7 @@ pub fn check(here: &Surroundings, topics: &[TopicChange<'_>], findings: &mut Fin
             };
             let description =
                 format!("replicationClusters would lack this cluster, {own}, whose brokers then delete a topic");
-            findings.refuse("cluster-list", description, remedy, topic.name);
+            objections.refuse("cluster-list", description, remedy, topic.name);
             continue;
         }
         for name in listed {
@@ -84,10 +84,10 @@ pub fn check(here: &Surroundings, topics: &[TopicChange<'_>], findings: &mut Fin
                 let description = format!(
                     "replicationClusters has {name}, which is not registered here, and would keep a topic from loading"
                 );
-                findings.invalid(description, "register that cluster, or take it off the list", topic.name);
+                objections.invalid(description, "register that cluster, or take it off the list", topic.name);
             } else if here.allowed_for_tenant.as_ref().is_some_and(|allowed| !allowed.contains(name)) {
                 let description = format!("replicationClusters has {name}, which the tenant may not use");
-                findings.invalid(
+                objections.invalid(
                     description,
                     "add it to the tenant's allowed clusters, or take it off the list",
                     topic.name,
@@ -95,7 +95,7 @@ pub fn check(here: &Surroundings, topics: &[TopicChange<'_>], findings: &mut Fin
             }
         }
         if new_lists.iter().any(|list| list.is_empty()) {
-            findings.warn("replicationClusters is empty, which overrides the namespace's list", topic.name);
+            objections.warn("replicationClusters is empty, which overrides the namespace's list", topic.name);
         }
     }
 }

@@ -67,7 +67,7 @@ impl SetChange {
 
 /// The topics that each objection is about.
 #[derive(Default)]
-struct Findings {
+struct TopicsByObjection {
     accepted: Accepted,
     /// By id, description and remedy.
     problems: BTreeMap<(&'static str, String, String), Vec<String>>,
@@ -75,7 +75,7 @@ struct Findings {
     replaces_invalid: bool,
 }
 
-impl Findings {
+impl TopicsByObjection {
     fn refuse(&mut self, id: &'static str, description: String, remedy: impl Into<String>, topic: &str) {
         self.problems.entry((id, description, remedy.into())).or_default().push(topic.to_owned());
     }
@@ -115,27 +115,27 @@ pub fn check(
     updates: &[Update],
     accepted: Accepted,
 ) -> Result<Objections, Error> {
-    let mut findings = Findings { accepted, ..Findings::default() };
+    let mut objections = TopicsByObjection { accepted, ..TopicsByObjection::default() };
     if updates.is_empty() {
         return Ok(Objections::default());
     }
     let settings = health::settings(brokers, namespace)?.unwrap_or_default();
     let mut values = values::ValueGuard::new(brokers, &settings)?;
     let topics = outline(&brokers.target, present, updates, |update, before, after| {
-        values.check(&update.topic, before, after, &mut findings)
+        values.check(&update.topic, before, after, &mut objections)
     })?;
-    shared_keys(&brokers.target, &topics, &mut findings);
+    shared_keys(&brokers.target, &topics, &mut objections);
 
     let peer_names = super::peers::names(brokers, &settings)?;
     if topics.iter().any(|topic| topic.local.changes_list() || topic.global.changes_list()) {
-        lists::check(&lists::Surroundings::ask(brokers, namespace, &settings, &peer_names)?, &topics, &mut findings);
+        lists::check(&lists::Surroundings::ask(brokers, namespace, &settings, &peer_names)?, &topics, &mut objections);
     }
     if updates.iter().any(|update| update.global) {
         for name in &peer_names {
-            peers::check(brokers, name, namespace, present, updates, &topics, &mut findings)?;
+            peers::check(brokers, name, namespace, present, updates, &topics, &mut objections)?;
         }
     }
-    Ok(findings.into_objections())
+    Ok(objections.into_objections())
 }
 
 /// Decodes each update and the set that it replaces, shows both to `visit`, and keeps their outlines.
@@ -166,7 +166,7 @@ fn outline<'a>(
 }
 
 /// Where a topic's local and global policies have one key, compaction keeps only the later of them.
-fn shared_keys(target: &Target, topics: &[TopicChange<'_>], findings: &mut Findings) {
+fn shared_keys(target: &Target, topics: &[TopicChange<'_>], objections: &mut TopicsByObjection) {
     const EFFECT: &str = "on this release, the next compaction erases the earlier of a local and a global policy set";
     for TopicChange { name, local, global } in topics.iter().filter(|_| !target.keeps_scopes_apart()) {
         if !(local.after.has_policies && global.after.has_policies) {
@@ -174,10 +174,10 @@ fn shared_keys(target: &Target, topics: &[TopicChange<'_>], findings: &mut Findi
         }
         let is_as_elsewhere = local.is_written && global.is_written;
         if is_as_elsewhere || (local.before.has_policies && global.before.has_policies) {
-            findings.warn(EFFECT, name);
+            objections.warn(EFFECT, name);
         } else {
             let remedy = "move to 3.0.13, 3.3.8, 4.0.6 or later, or leave those topics out of the inputs";
-            findings.refuse("shared-key", format!("there would be both, and {EFFECT}"), remedy, name);
+            objections.refuse("shared-key", format!("there would be both, and {EFFECT}"), remedy, name);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Findings, SetOutline, TopicChange, lists, may_exist};
+use super::{SetOutline, TopicChange, TopicsByObjection, lists, may_exist};
 use crate::Error;
 use crate::broker::if_told;
 use crate::cluster::sets::PolicySets;
@@ -35,12 +35,12 @@ pub fn check(
     present: PolicySets<'_>,
     updates: &[Update],
     topics: &[TopicChange<'_>],
-    findings: &mut Findings,
+    objections: &mut TopicsByObjection,
 ) -> Result<(), Error> {
     let (peer, log) = match peers::read(brokers, name, namespace)? {
         Ok(read) => read,
         Err(reason) => {
-            unchecked(&brokers.target, name, &reason, topics, findings);
+            unchecked(&brokers.target, name, &reason, topics, objections);
             return Ok(());
         }
     };
@@ -56,21 +56,25 @@ pub fn check(
         never_deletes: lists::never_deletes(&settings, name),
         topics: if_told(peer.topics(namespace))?,
     };
-    judge(&state, topics, findings)?;
+    judge(&state, topics, objections)?;
 
     for update in updates.iter().filter(|update| update.global) {
         let theirs = CanonicalPolicies::of(state.sets.policies(update.subject())?);
         let ours = [present.policies(update.subject())?, update.policies(&brokers.target)?].map(CanonicalPolicies::of);
         if !theirs.is_empty() && !ours.contains(&theirs) {
             let effect = "which would be overwritten, and which nothing here saves. `ledgerlift export` there does";
-            findings
+            objections
                 .warn(format!("the peer {name} has other global policies than this cluster, {effect}"), &update.topic);
         }
     }
     Ok(())
 }
 
-pub fn judge(peer: &PeerState<'_>, topics: &[TopicChange<'_>], findings: &mut Findings) -> Result<(), Error> {
+pub fn judge(
+    peer: &PeerState<'_>,
+    topics: &[TopicChange<'_>],
+    objections: &mut TopicsByObjection,
+) -> Result<(), Error> {
     let name = peer.name;
     for topic in topics.iter().filter(|topic| topic.global.is_written) {
         let local = SetOutline::of(peer.sets.policies((topic.name.as_bytes(), false))?);
@@ -83,18 +87,24 @@ pub fn judge(peer: &PeerState<'_>, topics: &[TopicChange<'_>], findings: &mut Fi
                 "the global replicationClusters lacks the peer {name}, which would delete its topic with the backlog"
             );
             let remedy = format!("add {name} to the list in the output of `ledgerlift cat`, or {LOCAL_ONLY}");
-            findings.refuse("peer-deletes-topic", description, remedy, topic.name);
+            objections.refuse("peer-deletes-topic", description, remedy, topic.name);
         } else if local.has_policies && !peer.keeps_scopes_apart {
             let description = format!("the global policies would erase the local ones of the peer {name}");
             let remedy = format!("move the clusters to 3.0.13, 3.3.8, 4.0.6 or later, or {LOCAL_ONLY}");
-            findings.refuse("peer-loses-policies", description, remedy, topic.name);
+            objections.refuse("peer-loses-policies", description, remedy, topic.name);
         }
     }
     Ok(())
 }
 
 /// Says what is at risk on a peer that cannot be asked.
-pub fn unchecked(target: &Target, name: &str, reason: &str, topics: &[TopicChange<'_>], findings: &mut Findings) {
+pub fn unchecked(
+    target: &Target,
+    name: &str,
+    reason: &str,
+    topics: &[TopicChange<'_>],
+    objections: &mut TopicsByObjection,
+) {
     for topic in topics.iter().filter(|topic| topic.global.is_written) {
         let risk = if topic.global.after.clusters.as_deref().is_some_and(|list| deletes_topic(list, name)) {
             "it deletes such a topic with its backlog, as the global replicationClusters lacks it"
@@ -104,11 +114,11 @@ pub fn unchecked(target: &Target, name: &str, reason: &str, topics: &[TopicChang
             "its global policies are overwritten"
         };
         let description = format!("the peer {name} could not be asked ({reason}). If it has these topics, {risk}");
-        if findings.accepted.unchecked_peers {
-            findings.warn(description, topic.name);
+        if objections.accepted.unchecked_peers {
+            objections.warn(description, topic.name);
         } else {
             let remedy = format!("accept that with --allow-unchecked-peers, or {LOCAL_ONLY}");
-            findings.refuse("peer-unchecked", description, remedy, topic.name);
+            objections.refuse("peer-unchecked", description, remedy, topic.name);
         }
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::lists::{self, Surroundings};
 use super::peers::{self, PeerState};
-use super::{Accepted, Findings, TopicChange, outline, shared_keys};
+use super::{Accepted, TopicChange, TopicsByObjection, outline, shared_keys};
 use crate::cluster::Objections;
 use crate::cluster::sets::PolicySets;
 use crate::cluster::updates::Update;
@@ -50,13 +50,13 @@ fn judged(
     release: &str,
     present: Sets,
     written: Sets,
-    judge: impl FnOnce(&Target, &[TopicChange<'_>], &mut Findings),
+    judge: impl FnOnce(&Target, &[TopicChange<'_>], &mut TopicsByObjection),
 ) -> Objections {
-    let (target, mut findings) = (Target::built_in(release.parse().unwrap()).unwrap(), Findings::default());
+    let (target, mut objections) = (Target::built_in(release.parse().unwrap()).unwrap(), TopicsByObjection::default());
     let written = updates(&target, written);
     let topics = with_sets(&target, present, |present| outline(&target, present, &written, |_, _, _| Ok(())).unwrap());
-    judge(&target, &topics, &mut findings);
-    findings.into_objections()
+    judge(&target, &topics, &mut objections);
+    objections.into_objections()
 }
 
 fn ids(objections: Objections) -> Vec<&'static str> {
@@ -77,7 +77,7 @@ fn in_east(exists: bool, present: Sets, written: Sets) -> Objections {
         topics: existing(exists),
         ..Surroundings::default()
     };
-    judged("4.2.4", present, written, |_, topics, findings| lists::check(&here, topics, findings))
+    judged("4.2.4", present, written, |_, topics, objections| lists::check(&here, topics, objections))
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn a_mapping_is_advised_only_where_no_peer_could_lose_by_it() {
 #[test]
 fn a_global_set_is_refused_exactly_where_it_would_harm_the_peer() {
     let in_west = |release, exists, local: Value, written: Sets| {
-        ids(judged(release, [NONE, NONE], written, |target, topics, findings| {
+        ids(judged(release, [NONE, NONE], written, |target, topics, objections| {
             with_sets(target, [local, NONE], |sets| {
                 let apart = target.keeps_scopes_apart();
                 let peer = PeerState {
@@ -138,7 +138,7 @@ fn a_global_set_is_refused_exactly_where_it_would_harm_the_peer() {
                     never_deletes: false,
                     topics: existing(exists),
                 };
-                peers::judge(&peer, topics, findings).unwrap();
+                peers::judge(&peer, topics, objections).unwrap();
             });
         }))
     };
@@ -155,9 +155,9 @@ fn a_global_set_is_refused_exactly_where_it_would_harm_the_peer() {
 #[test]
 fn a_peer_that_cannot_be_asked_needs_a_flag_for_global_sets_only() {
     let unasked = |unchecked_peers, written| {
-        judged("4.2.4", [NONE, NONE], written, |target, topics, findings| {
-            findings.accepted = Accepted { unchecked_peers, invalid: false };
-            peers::unchecked(target, "west", "down", topics, findings);
+        judged("4.2.4", [NONE, NONE], written, |target, topics, objections| {
+            objections.accepted = Accepted { unchecked_peers, invalid: false };
+            peers::unchecked(target, "west", "down", topics, objections);
         })
     };
     assert_eq!(ids(unasked(false, [ttl(), NONE])), NO_PROBLEM);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Findings, may_exist};
+use super::{TopicsByObjection, may_exist};
 use crate::Error;
 use crate::broker::{self, if_told};
 use crate::cluster::TargetCluster;
@@ -33,15 +33,21 @@ impl<'a> ValueGuard<'a> {
         Ok(ValueGuard { brokers, limits, topics: BTreeMap::new() })
     }
 
-    pub fn check(&mut self, topic: &str, before: &Value, after: &Value, findings: &mut Findings) -> Result<(), Error> {
+    pub fn check(
+        &mut self,
+        topic: &str,
+        before: &Value,
+        after: &Value,
+        objections: &mut TopicsByObjection,
+    ) -> Result<(), Error> {
         let [earlier, refusals] = [before, after].map(|policies| admission::refusals(policies, &self.limits));
-        findings.replaces_invalid |= earlier.iter().any(|refusal| !refusals.contains(refusal));
+        objections.replaces_invalid |= earlier.iter().any(|refusal| !refusals.contains(refusal));
         for refusal in refusals.iter().filter(|refusal| !earlier.contains(refusal)) {
             let effect = match refusal.keeps_topic_from_loading {
                 true => "which would keep a topic from loading",
                 false => "which the admin API refuses",
             };
-            findings.invalid(format!("{}, {effect}", refusal.reason), CORRECT, topic);
+            objections.invalid(format!("{}, {effect}", refusal.reason), CORRECT, topic);
         }
 
         let changed = |pointer: &str| after.pointer(pointer).filter(|value| Some(*value) != before.pointer(pointer));
@@ -50,23 +56,23 @@ impl<'a> ValueGuard<'a> {
             && self.brokers.setting::<String>("managedLedgerOffloadDriver").as_deref() != Some(driver)
         {
             let risk = "A topic does not load without it";
-            findings
+            objections
                 .warn(format!("whether the brokers have the offload driver {driver} cannot be checked. {risk}"), topic);
         }
         if let Some(names) = name_at("/entryFilters/entryFilterNames").filter(|_| !self.limits.lacks_entry_filters) {
-            findings.warn(format!("whether the brokers have the entry filters {names} cannot be checked"), topic);
+            objections.warn(format!("whether the brokers have the entry filters {names} cannot be checked"), topic);
         }
         if self.limits.bookies.is_none()
             && let Some(ensemble @ 2..) = changed("/persistence/bookkeeperEnsemble").and_then(Value::as_i64)
         {
             let risk = "A topic does not load with fewer";
-            findings.warn(format!("whether the cluster has {ensemble} bookies cannot be checked. {risk}"), topic);
+            objections.warn(format!("whether the cluster has {ensemble} bookies cannot be checked. {risk}"), topic);
         }
         for shadow in changed("/shadowTopics").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
         {
             if !self.is_persistent_topic(shadow)? {
                 let description = format!("the shadow topic {shadow} is no persistent topic of this cluster");
-                findings.invalid(description, "create it first", topic);
+                objections.invalid(description, "create it first", topic);
             }
         }
         Ok(())

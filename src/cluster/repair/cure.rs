@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::diagnosis::{Diagnosis, Examiner, History};
 use super::journal::Journal;
-use super::plan::{Plan, Publish};
+use super::plan::{CurePlan, Publish};
 use super::saved::Saved;
 use super::settings::SettingsBackup;
 use crate::Error;
@@ -31,7 +31,7 @@ impl Cure<'_> {
     /// Gives the last diagnosis, which has no ailment if the cure worked. `saved` has the namespace's state.
     pub fn run(&mut self, name: &str, saved: &Saved, pace: &dyn Pace) -> Result<Diagnosis, Error> {
         let brokers = self.examiner.brokers;
-        let (mut unfinished, mut previous, mut saved_again) = (self.journal.get(name).cloned(), None::<Plan>, None);
+        let (mut unfinished, mut previous, mut saved_again) = (self.journal.get(name).cloned(), None::<CurePlan>, None);
         let mut round = 0;
         loop {
             let current = saved_again.as_ref().unwrap_or(saved);

@@ -6,12 +6,12 @@ use serde_json::Value;
 
 use super::journal::{Begun, Journal};
 use super::latest::Subject;
-use super::plan::{Facts, Plan, Publish};
+use super::plan::{CurePlan, Facts, Publish};
 use super::refusals::{self, Allowances, Refusals, Reliance};
 use super::saved::Saved;
 use super::{sources, stalls};
 use crate::Error;
-use crate::broker::{Cause, DeliveredPartition};
+use crate::broker::{DeliveredPartition, ShortfallCause};
 use crate::changelog::{GapKind, Verdict};
 use crate::cluster::health::{self, Ailment, AilmentKind};
 use crate::cluster::log::{ClusterLog, ClusterState};
@@ -47,7 +47,7 @@ pub struct Diagnosis {
     /// How many partitions are declared.
     pub width: usize,
     pub verdict: Verdict,
-    pub plan: Plan,
+    pub plan: CurePlan,
     /// Why it must not be touched.
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
@@ -66,7 +66,7 @@ pub struct History<'a> {
     pub saved: Option<&'a Saved>,
     /// The journal's record, if an earlier run did not finish.
     pub unfinished: Option<&'a Begun>,
-    pub previous: Option<&'a Plan>,
+    pub previous: Option<&'a CurePlan>,
     /// Whether the cure has begun, so that events may be published.
     pub is_curing: bool,
 }
@@ -97,7 +97,7 @@ impl Diagnosis {
             partitions: Vec::new(),
             width: 1,
             verdict: Verdict::Complete,
-            plan: Plan::default(),
+            plan: CurePlan::default(),
             problems: Vec::new(),
             warnings: Vec::new(),
         }
@@ -120,7 +120,11 @@ impl Diagnosis {
 
     /// A ledger that failed while its bookie was down can go on failing in that broker, and looks lost or unreadable.
     fn note_stale_handles(&mut self, brokers: &TargetCluster, log: &ClusterLog) {
-        if log.delivered.shortfalls().any(|short| matches!(short.cause, Cause::Lost | Cause::Unreadable { .. })) {
+        if log
+            .delivered
+            .shortfalls()
+            .any(|short| matches!(short.cause, ShortfallCause::Lost | ShortfallCause::Unreadable { .. }))
+        {
             self.doubts.push(format!(
                 "if a bookie has been down, the ledger may be sound, as a broker can go on failing on it. Before any \
                  other cure, start every bookie, run `{}` or restart the broker, and run this again",
@@ -139,7 +143,7 @@ impl Diagnosis {
             return self.doubts.push(doubt);
         }
         self.ailments.push(unfinished());
-        self.plan = Plan::default();
+        self.plan = CurePlan::default();
         let problem = format!("{}: its cure began under another state file", self.name);
         self.problems = vec![Problem::new("unfinished", problem, format!("run this again with {flag}"))];
     }
@@ -262,7 +266,7 @@ impl Examiner<'_> {
             compaction_drops_keyless: brokers.setting("topicCompactionRetainNullKey") == Some(false),
             previous: history.previous,
         };
-        diagnosis.plan = Plan::of(&diagnosis.ailments, &facts);
+        diagnosis.plan = CurePlan::of(&diagnosis.ailments, &facts);
     }
 
     fn refuse(

@@ -35,7 +35,7 @@ struct Record {
 pub struct Begun {
     /// The name of the file with its policies, in the journal's own folder.
     state_file: PathBuf,
-    /// See `Plan::reset_schemas`. Once the log is deleted, it no longer shows this.
+    /// See `CurePlan::reset_schemas`. Once the log is deleted, it no longer shows this.
     pub first_schema_version: i64,
     /// Whether the saved state is known to lack policies.
     is_salvaged: bool,

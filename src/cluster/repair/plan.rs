@@ -9,7 +9,7 @@ use crate::pulsar::names::LogName;
 
 /// One round of a cure. The steps are taken in the order of the fields.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Plan {
+pub struct CurePlan {
     /// Ends a compaction or a reader that hangs.
     pub unload_first: bool,
     /// The plain log, or the partitions, that are beyond mending.
@@ -49,13 +49,13 @@ pub struct Facts<'a> {
     pub has_reused_versions: bool,
     pub compaction_drops_keyless: bool,
     /// The round before, if there was one.
-    pub previous: Option<&'a Plan>,
+    pub previous: Option<&'a CurePlan>,
 }
 
-impl Plan {
+impl CurePlan {
     pub fn of(ailments: &[Ailment], facts: &Facts<'_>) -> Self {
         use AilmentKind::*;
-        let (mut plan, mut resets) = (Plan::default(), false);
+        let (mut plan, mut resets) = (CurePlan::default(), false);
         for ailment in ailments {
             match ailment.id {
                 LostLedger | UnreadableLedger if ailment.role == Some(LedgerRole::Schema) => resets = true,
@@ -163,19 +163,22 @@ mod tests {
     #[test]
     fn a_lost_schema_deletes_no_log_and_rewrites_only_another_releases_events() {
         let plan = |first_schema_version| {
-            Plan::of(&lost(LedgerRole::Schema), &Facts { first_schema_version, partitions: 1, ..Facts::default() })
+            CurePlan::of(&lost(LedgerRole::Schema), &Facts { first_schema_version, partitions: 1, ..Facts::default() })
         };
-        assert_eq!(plan(0), Plan { reset_schemas: Some(0), unload: true, ..Plan::default() });
-        assert_eq!(plan(2), Plan { reset_schemas: Some(2), publish: Publish::All, compact: true, ..plan(0) });
+        assert_eq!(plan(0), CurePlan { reset_schemas: Some(0), unload: true, ..CurePlan::default() });
+        assert_eq!(plan(2), CurePlan { reset_schemas: Some(2), publish: Publish::All, compact: true, ..plan(0) });
     }
 
     #[test]
     fn only_the_damaged_partition_is_deleted_and_schemas_go_with_the_last() {
         let plan = |partitions| {
-            Plan::of(&lost(LedgerRole::Data), &Facts { first_schema_version: 2, partitions, ..Facts::default() })
+            CurePlan::of(&lost(LedgerRole::Data), &Facts { first_schema_version: 2, partitions, ..Facts::default() })
         };
-        assert_eq!(plan(3), Plan { delete: [log(0)].into(), publish: Publish::All, unload: true, ..Plan::default() });
-        assert_eq!(plan(1), Plan { reset_schemas: Some(2), ..plan(3) });
+        assert_eq!(
+            plan(3),
+            CurePlan { delete: [log(0)].into(), publish: Publish::All, unload: true, ..CurePlan::default() }
+        );
+        assert_eq!(plan(1), CurePlan { reset_schemas: Some(2), ..plan(3) });
     }
 
     #[test]
@@ -192,7 +195,7 @@ mod tests {
                 previous,
                 ..Facts::default()
             };
-            let plan = Plan::of(&[Ailment::new(AilmentKind::ForeignMessage, "")], &facts);
+            let plan = CurePlan::of(&[Ailment::new(AilmentKind::ForeignMessage, "")], &facts);
             (plan.delete.len(), plan.tombstones.len(), plan.publish)
         };
         let rebuilt = (1, 0, Publish::All);
@@ -202,7 +205,7 @@ mod tests {
         assert_eq!(plan(Some("persistent://t/n/other"), false, None), (0, 1, Publish::Nothing));
         assert_eq!(plan(Some("persistent://t/n/known"), false, None), (0, 0, Publish::Due));
         assert_eq!(plan(Some("persistent://t/elsewhere/x"), false, None), rebuilt);
-        let compacted = Plan { compact: true, ..Plan::default() };
+        let compacted = CurePlan { compact: true, ..CurePlan::default() };
         assert_eq!(plan(Some("smoke"), false, Some(&compacted)), rebuilt);
     }
 }

@@ -8,7 +8,7 @@ use super::latest::{Added, Latest, label};
 use super::refusals::Reliance;
 use super::saved::Saved;
 use crate::Error;
-use crate::broker::{Cause, DeliveredLog, DeliveredPartition, LedgerRole};
+use crate::broker::{DeliveredLog, DeliveredPartition, LedgerRole, ShortfallCause};
 use crate::cluster::health::{Ailment, AilmentKind};
 use crate::cluster::log::{ClusterLog, ClusterState};
 use crate::cluster::{TargetCluster, examples};
@@ -36,7 +36,7 @@ pub fn gather<'i>(
     if let Some(updates) = saved.and_then(|saved| saved.updates(&diagnosis.name)) {
         note(diagnosis, &latest.add_saved(updates), None);
         // The saved state has all that the other sources gave. Only damage that shows later needs them again.
-        if delivered.shortfalls().all(|short| short.cause == Cause::Hidden) {
+        if delivered.shortfalls().all(|short| short.cause == ShortfallCause::Hidden) {
             return Ok((latest, reliance));
         }
     }

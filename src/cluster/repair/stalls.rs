@@ -20,25 +20,25 @@ const POLL: Duration = Duration::from_millis(500);
 
 /// What asking the brokers showed.
 #[derive(Default)]
-pub struct Findings {
+pub struct Examination {
     pub ailments: Vec<Ailment>,
     /// Why the namespace is not shown to be healthy, although nothing was found that a cure would help.
     pub doubts: Vec<String>,
 }
 
-pub fn examine(brokers: &TargetCluster, present: &ClusterState<'_>, may_nudge: bool) -> Result<Findings, Error> {
-    let mut findings = Findings::default();
-    examine_length(brokers, present, &mut findings);
+pub fn examine(brokers: &TargetCluster, present: &ClusterState<'_>, may_nudge: bool) -> Result<Examination, Error> {
+    let mut examination = Examination::default();
+    examine_length(brokers, present, &mut examination);
     for partition in &present.cluster_log.delivered.partitions {
-        findings.ailments.extend(stalled_compaction(brokers, partition)?);
+        examination.ailments.extend(stalled_compaction(brokers, partition)?);
     }
-    if findings.ailments.is_empty() {
-        examine_answers(brokers, present, may_nudge, &mut findings)?;
+    if examination.ailments.is_empty() {
+        examine_answers(brokers, present, may_nudge, &mut examination)?;
     }
-    Ok(findings)
+    Ok(examination)
 }
 
-fn examine_length(brokers: &TargetCluster, present: &ClusterState<'_>, findings: &mut Findings) {
+fn examine_length(brokers: &TargetCluster, present: &ClusterState<'_>, examination: &mut Examination) {
     let limits = TIME_LIMITS.iter().filter_map(|name| Some((brokers.setting::<u64>(name)?, name)));
     let Some((limit, setting)) = limits.filter(|(seconds, _)| *seconds > 0).min() else { return };
     let counts = &present.state.counts;
@@ -53,9 +53,9 @@ fn examine_length(brokers: &TargetCluster, present: &ClusterState<'_>, findings:
     );
     // Compacting a log that is nearly all live would not shorten it.
     if (counts.superseded + counts.deleted) * 10 >= counts.events {
-        findings.ailments.push(Ailment::new(AilmentKind::Backlog, detail));
+        examination.ailments.push(Ailment::new(AilmentKind::Backlog, detail));
     } else {
-        findings.doubts.push(format!("{detail}. Compaction would not help: raise that limit"));
+        examination.doubts.push(format!("{detail}. Compaction would not help: raise that limit"));
     }
 }
 
@@ -86,7 +86,7 @@ fn examine_answers(
     brokers: &TargetCluster,
     present: &ClusterState<'_>,
     may_nudge: bool,
-    findings: &mut Findings,
+    examination: &mut Examination,
 ) -> Result<(), Error> {
     let questioning = Questioning { all: false, wait: brokers.cluster.retry_policy().timeout / 2, may_nudge };
     let answers = served::check(brokers, present, questioning)?;
@@ -94,10 +94,10 @@ fn examine_answers(
     let differing = topics.map(|topics| format!("the brokers serve other values than the log has for {topics}"));
     match answers.outage.or(differing) {
         Some(detail) => {
-            findings.ailments.extend(stalled_readers(brokers, present)?);
-            findings.ailments.push(Ailment::new(AilmentKind::NotServed, detail));
+            examination.ailments.extend(stalled_readers(brokers, present)?);
+            examination.ailments.push(Ailment::new(AilmentKind::NotServed, detail));
         }
-        None if answers.asked == 0 && !present.state.live.is_empty() => findings.doubts.push(
+        None if answers.asked == 0 && !present.state.live.is_empty() => examination.doubts.push(
             "its log is sound, but the admin API answered for none of its topics, so nothing shows that it is served"
                 .into(),
         ),

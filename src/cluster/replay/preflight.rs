@@ -19,7 +19,7 @@ use crate::progress::{Progress, Unit};
 use crate::pulsar::names::{LogName, Topic};
 
 /// What the user asked for, as far as the checks depend on it.
-pub struct Request<'a> {
+pub struct PreflightOptions<'a> {
     pub cluster_name: Option<&'a str>,
     pub choices: Choices<'a>,
     pub accepted: Accepted,
@@ -44,7 +44,7 @@ impl Checked {
 }
 
 pub fn run(
-    request: &Request<'_>,
+    request: &PreflightOptions<'_>,
     desired: &Desired,
     brokers: &mut TargetCluster,
     progress: &dyn Progress,
@@ -78,7 +78,7 @@ pub fn run(
     Ok(all)
 }
 
-fn check_inputs(request: &Request<'_>, desired: &Desired, brokers: &TargetCluster) -> Vec<Problem> {
+fn check_inputs(request: &PreflightOptions<'_>, desired: &Desired, brokers: &TargetCluster) -> Vec<Problem> {
     let with = |verdict| {
         examples(desired.namespaces.iter().filter(|(_, found)| found.verdict == verdict).map(|(name, _)| name))
     };
@@ -111,7 +111,11 @@ fn check_inputs(request: &Request<'_>, desired: &Desired, brokers: &TargetCluste
     problems
 }
 
-fn check_cluster(request: &Request<'_>, desired: &Desired, brokers: &mut TargetCluster) -> Result<Objections, Error> {
+fn check_cluster(
+    request: &PreflightOptions<'_>,
+    desired: &Desired,
+    brokers: &mut TargetCluster,
+) -> Result<Objections, Error> {
     let mut objections = Objections { warnings: Vec::from_iter(brokers.loss_warning()), ..Objections::default() };
     if let Err(error) = brokers.identify(request.cluster_name) {
         objections.problems.push(Problem::from_denial(error, "give this cluster's name with --cluster-name")?);
@@ -144,7 +148,7 @@ fn check_cluster(request: &Request<'_>, desired: &Desired, brokers: &mut TargetC
 /// Checks one namespace, and plans it if its log can be read.
 fn check_namespace(
     brokers: &TargetCluster,
-    request: &Request<'_>,
+    request: &PreflightOptions<'_>,
     desired: &DesiredState<'_>,
     checked: &mut Checked,
 ) -> Result<(), Error> {
