@@ -8,6 +8,7 @@
 //! ```
 
 mod avro;
+mod bookie;
 mod bookkeeper;
 mod broker;
 mod bundle;
@@ -34,6 +35,7 @@ mod replay_file;
 pub mod shell;
 mod source;
 mod state;
+mod zk;
 mod zookeeper;
 
 pub use broker::{Access, Error as ClusterError};

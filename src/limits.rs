@@ -2,7 +2,7 @@
 
 const MIB: usize = 1 << 20;
 
-/// One BookKeeper entry. Pulsar's default is 5 MiB.
+/// One BookKeeper entry, or the frame that a bookie sends it in. Pulsar's default is 5 MiB.
 pub const ENTRY_BYTES: usize = 256 * MIB;
 /// One message payload or ZooKeeper node after decompression.
 pub const DECOMPRESSED_BYTES: usize = 64 * MIB;

@@ -30,6 +30,14 @@ pub struct Access {
     pub client_conf: Option<PathBuf>,
     /// The `pulsar://` or `pulsar+ssl://` address of a broker or proxy. By default the admin API is asked.
     pub broker_url: Option<String>,
+    /// Whether a `zk:` input is reached with TLS, under the same certificates. It needs `tls_ca`.
+    pub zk_tls: bool,
+    /// A file that holds `USER:PASSWORD` for ZooKeeper.
+    pub zk_login_file: Option<PathBuf>,
+    /// Whether bookies are reached with TLS, under the same certificates.
+    pub bookie_tls: bool,
+    /// Bookies' ids, each with the `host:port` to reach it at in place of the one that it has registered.
+    pub bookie_addresses: Vec<(String, String)>,
     /// How long to wait for one answer, by default 30 seconds. Failures are retried for four times as long.
     pub timeout: Option<Duration>,
     /// Once this is set, the work stops at the next safe point.
@@ -60,9 +68,15 @@ impl Access {
             ("--tls-key", file(&self.tls_key)),
             ("--client-conf", file(&self.client_conf)),
             ("--broker-url", self.broker_url.as_deref().map(shell::word)),
+            ("--zk-login-file", file(&self.zk_login_file)),
             ("--timeout", self.timeout.map(|timeout| timeout.as_secs().max(1).to_string())),
         ];
-        flags.into_iter().filter_map(|(flag, value)| Some(format!("{flag} {}", value?))).collect()
+        let switches = [("--zk-tls", self.zk_tls), ("--bookie-tls", self.bookie_tls)];
+        let address = |(id, address): &(String, String)| shell::word(&format!("{id}={address}"));
+        (flags.into_iter().filter_map(|(flag, value)| Some(format!("{flag} {}", value?))))
+            .chain(switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned()))
+            .chain(self.bookie_addresses.iter().map(|pair| format!("--bookie-address {}", address(pair))))
+            .collect()
     }
 
     /// With what `client_conf` adds.
@@ -130,7 +144,7 @@ pub(super) fn unusable(path: &Path, problem: impl ToString) -> Error {
 }
 
 /// A small file that must be text throughout.
-fn read_text(path: &Path) -> Result<String, Error> {
+pub fn read_text(path: &Path) -> Result<String, Error> {
     let decoded = read_decoded(path)?;
     encoding::require_text(&decoded).map(str::to_owned).map_err(|problem| unusable(path, problem))
 }

@@ -120,7 +120,7 @@ impl Cluster {
         Ok(topics)
     }
 
-    fn topics_of_kind(&self, namespace: &str, kind: &str) -> Result<BTreeSet<String>, Error> {
+    pub(super) fn topics_of_kind(&self, namespace: &str, kind: &str) -> Result<BTreeSet<String>, Error> {
         let path = format!("persistent/{}{kind}?includeSystemTopic=true", namespace_path(namespace));
         let names: Vec<String> = self.call(&Request::get(format!("list the topics of {namespace}"), path))?.json()?;
         Ok(names.iter().filter_map(|name| Some(Topic::parse(name)?.local.to_owned())).collect())

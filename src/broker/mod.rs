@@ -23,6 +23,7 @@ mod retry;
 mod schemas;
 mod settings;
 mod shortfall;
+mod storage;
 mod subscription;
 #[cfg(test)]
 mod tests;
@@ -35,7 +36,7 @@ use std::time::Duration;
 
 use rayon::prelude::*;
 
-pub use access::Access;
+pub use access::{Access, read_text};
 pub use admin::Served;
 pub use error::{Error, StorageFault};
 pub use producer::{Outgoing, Pace};
@@ -43,6 +44,7 @@ pub use reader::{DeliveredLog, DeliveredPartition};
 pub use retry::RetryPolicy;
 pub use settings::Setting;
 pub use shortfall::{LedgerRole, Shortfall, ShortfallCause};
+pub use tls::tls_config;
 pub use topology::if_told;
 pub use upkeep::CompactionStatus;
 

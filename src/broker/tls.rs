@@ -55,6 +55,11 @@ impl Tls {
     }
 }
 
+/// The same certificates, for a connection to a server that is no broker.
+pub fn tls_config(access: &Access) -> Result<Arc<rustls::ClientConfig>, Error> {
+    Ok(Tls::load(access, true)?.binary)
+}
+
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
     let pem = read_decoded(path)?;
     let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&pem).collect();

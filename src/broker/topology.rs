@@ -40,11 +40,7 @@ impl Cluster {
 
     /// How many bookies are registered, whether or not they run. Needs a super-user, and 2.8.
     pub fn bookie_count(&self) -> Result<usize, Error> {
-        #[derive(Deserialize)]
-        struct Bookies {
-            bookies: Vec<Value>,
-        }
-        Ok(self.call(&Request::get("list its bookies", "bookies/all"))?.json::<Bookies>()?.bookies.len())
+        Ok(self.bookie_ids()?.len())
     }
 
     /// Each running broker's `host:port`. `name` is this cluster's. Needs a super-user.

@@ -155,6 +155,7 @@ impl From<Census> for Source {
             highest_created: stored.highest_ledger.map(|id| id.saturating_sub(1)),
             pending: BTreeSet::new(),
             count: usize::MAX,
+            has_only_named: false,
         };
         let Some(zxid) = stored.zxid else {
             let bookies = ledgers.by_id.values().flat_map(|ledger| ledger.ensembles.values().flatten()).cloned();
@@ -236,6 +237,7 @@ impl From<Evidence> for changelog::Evidence {
             highest_ledgers: Vec::from_iter(stored.highest_ledger.map(|id| (NamespaceScope::default(), id))),
             has_entry_logs: stored.has_entry_logs,
             has_journals: stored.has_journals,
+            answers: BTreeMap::new(),
         }
     }
 }

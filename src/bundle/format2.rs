@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::format2_metadata::{Metadata, NamespaceScope};
 use super::stored::{Cookie, Damaged, Position, each};
-use crate::changelog::{self, bookies};
+use crate::changelog::{self, bookies, evidence};
 use crate::metadata;
 
 #[derive(Serialize, Deserialize)]
@@ -115,6 +115,26 @@ struct Evidence {
     highest_ledgers: Vec<(NamespaceScope, i64)>,
     has_entry_logs: bool,
     has_journals: bool,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    answers: BTreeMap<i64, BookieAnswers>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct BookieAnswers {
+    asked_for_end: BTreeSet<String>,
+    failures: BTreeMap<String, String>,
+}
+
+impl From<BookieAnswers> for evidence::BookieAnswers {
+    fn from(BookieAnswers { asked_for_end, failures }: BookieAnswers) -> Self {
+        Self { asked_for_end, failures }
+    }
+}
+
+impl From<evidence::BookieAnswers> for BookieAnswers {
+    fn from(own: evidence::BookieAnswers) -> Self {
+        Self { asked_for_end: own.asked_for_end, failures: own.failures }
+    }
 }
 
 impl From<Evidence> for changelog::Evidence {
@@ -126,6 +146,7 @@ impl From<Evidence> for changelog::Evidence {
             highest_ledgers: stored.highest_ledgers.into_iter().map(|(key, value)| (key.into(), value)).collect(),
             has_entry_logs: stored.has_entry_logs,
             has_journals: stored.has_journals,
+            answers: stored.answers.into_iter().map(|(ledger, answers)| (ledger, answers.into())).collect(),
         }
     }
 }
@@ -139,6 +160,7 @@ impl From<changelog::Evidence> for Evidence {
             highest_ledgers: own.highest_ledgers.into_iter().map(|(key, value)| (key.into(), value)).collect(),
             has_entry_logs: own.has_entry_logs,
             has_journals: own.has_journals,
+            answers: own.answers.into_iter().map(|(ledger, answers)| (ledger, answers.into())).collect(),
         }
     }
 }

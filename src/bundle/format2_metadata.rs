@@ -226,6 +226,8 @@ struct Ledgers {
     highest_created: Option<i64>,
     pending: BTreeSet<i64>,
     count: usize,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_only_named: bool,
 }
 
 impl From<Ledgers> for metadata::Ledgers {
@@ -237,6 +239,7 @@ impl From<Ledgers> for metadata::Ledgers {
             highest_created: stored.highest_created,
             pending: stored.pending,
             count: stored.count,
+            has_only_named: stored.has_only_named,
         }
     }
 }
@@ -250,6 +253,7 @@ impl From<metadata::Ledgers> for Ledgers {
             highest_created: own.highest_created,
             pending: own.pending,
             count: own.count,
+            has_only_named: own.has_only_named,
         }
     }
 }

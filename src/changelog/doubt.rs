@@ -46,6 +46,8 @@ pub enum DoubtKind {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Doubt {
     NoMetadata,
+    /// There is no metadata, and this folder has a standalone's.
+    MetadataInRocksDb(String),
     UnaccountedLedgers(Vec<i64>),
     /// The ledger is newer than every id that ZooKeeper's files know of.
     ZooKeeperIsOlder {
@@ -60,6 +62,15 @@ pub enum Doubt {
         ledger: i64,
         flaws: Vec<(String, Flaw)>,
         lacks_journals: bool,
+    },
+    /// Running bookies that could show where the open ledger ends have failed, as these words say.
+    EndNotTold {
+        ledger: i64,
+        failures: String,
+    },
+    /// The cursor names this deleted compacted ledger, and a running ZooKeeper has too many to search for a later one.
+    CompactionMayBeReplaced {
+        ledger: i64,
     },
     UnknownCompactedLength {
         ledger: i64,
@@ -113,11 +124,13 @@ pub enum Doubt {
 impl Doubt {
     pub fn kind(&self) -> DoubtKind {
         match self {
-            Doubt::NoMetadata => DoubtKind::NoMetadata,
+            Doubt::NoMetadata | Doubt::MetadataInRocksDb(_) => DoubtKind::NoMetadata,
             Doubt::UnaccountedLedgers(_) => DoubtKind::UnaccountedLedger,
             Doubt::ZooKeeperIsOlder { .. } | Doubt::StatsAreOlder { .. } => DoubtKind::StaleMetadata,
-            Doubt::BrokenMetadata(_) => DoubtKind::PartialMetadata,
-            Doubt::OpenLedger { .. } | Doubt::UnknownCompactedLength { .. } => DoubtKind::UnknownEnd,
+            Doubt::BrokenMetadata(_) | Doubt::CompactionMayBeReplaced { .. } => DoubtKind::PartialMetadata,
+            Doubt::OpenLedger { .. } | Doubt::EndNotTold { .. } | Doubt::UnknownCompactedLength { .. } => {
+                DoubtKind::UnknownEnd
+            }
             Doubt::StatsOfAPartition { .. }
             | Doubt::LogsWithAndWithoutPartitions
             | Doubt::OnlyUndeclaredLogs { .. } => DoubtKind::UnknownPartitions,
@@ -195,6 +208,22 @@ impl fmt::Display for Doubt {
             Doubt::NoMetadata => f.write_str(
                 "no metadata says which ledgers count, or that the namespace still exists. Add ZooKeeper's data \
                  directory, or the topic's `stats-internal` JSON",
+            ),
+            Doubt::MetadataInRocksDb(folder) => write!(
+                f,
+                "no metadata says which ledgers count: it is in the RocksDB store {folder}, which only Pulsar reads. \
+                 Start the standalone, and read its admin URL, with --from-bookies if its broker cannot deliver the \
+                 log. Or accept this verdict, and name the namespaces that still exist with --namespace"
+            ),
+            Doubt::EndNotTold { ledger, failures } => write!(
+                f,
+                "ledger {ledger} is open, and too few of its bookies say where it ends: {failures}. Run this again \
+                 once they answer, or add their journal and ledger directories"
+            ),
+            Doubt::CompactionMayBeReplaced { ledger } => write!(
+                f,
+                "BookKeeper no longer has compacted ledger {ledger}, and a later compaction may have replaced it. Run \
+                 this again in a minute, or read ZooKeeper's data directory and the bookies' files"
             ),
             Doubt::UnaccountedLedgers(ledgers) => write!(
                 f,

@@ -1,7 +1,7 @@
 //! Where a ledger ends. A closed ledger's metadata says so; for an open one the bookies' copies have to show it.
 
 use super::bookies::{self, Flaw};
-use super::evidence::Damaged;
+use super::evidence::{BookieAnswers, Damaged};
 use super::store::Stored;
 use super::{Assessment, Doubt, Gap, GapKind, Store};
 use crate::bookkeeper::digest::{CRC32_SIZE, CRC32C_SIZE, MAC_SIZE};
@@ -96,7 +96,8 @@ impl<'a> LedgerEnds<'a> {
     /// For an entry that is in none of the inputs: whether so many of its bookies were copied whole that it cannot have
     /// been acknowledged when they were.
     pub fn whole_bookies_lack(&self, ledger: i64, entry: i64) -> bool {
-        let is_whole = |bookie: &str| self.flaw(bookie).is_none();
+        let answers = self.store.evidence.answers.get(&ledger);
+        let is_whole = |bookie: &str| self.flaw(bookie).is_none() || answers.is_some_and(|it| it.has_told_all(bookie));
         self.metadata.ledger(ledger).is_some_and(|metadata| metadata.never_acknowledged(entry, is_whole))
     }
 
@@ -104,6 +105,9 @@ impl<'a> LedgerEnds<'a> {
     pub fn doubt(&self, ledger: i64, end: i64) -> Option<Doubt> {
         if self.whole_bookies_lack(ledger, end) {
             return None;
+        }
+        if let Some(failures) = self.store.evidence.answers.get(&ledger).and_then(BookieAnswers::describe_failures) {
+            return Some(Doubt::EndNotTold { ledger, failures });
         }
         let write_set = self.metadata.ledger(ledger).map(|metadata| metadata.write_set(end)).unwrap_or_default();
         let flaws = write_set.into_iter().filter_map(|bookie| Some((bookie.to_owned(), self.flaw(bookie)?))).collect();

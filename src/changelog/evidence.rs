@@ -1,4 +1,6 @@
-//! What scanning the files showed, beyond the entries themselves. A bundle carries it along.
+//! What scanning the files and asking the bookies showed, beyond the entries themselves. A bundle carries it along.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::bookies::Directory;
 use crate::bookkeeper::EntryHeader;
@@ -14,6 +16,28 @@ pub struct Damaged {
     pub place: String,
 }
 
+/// How running bookies answered when they were asked for one ledger.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct BookieAnswers {
+    /// Those that were asked where the open ledger ends.
+    pub asked_for_end: BTreeSet<String>,
+    /// Those that left a question open, each with words that follow its name.
+    pub failures: BTreeMap<String, String>,
+}
+
+impl BookieAnswers {
+    /// Whether the bookie has no entry of the open ledger that the store lacks, as a whole copy of it would show.
+    pub fn has_told_all(&self, bookie: &str) -> bool {
+        self.asked_for_end.contains(bookie) && !self.failures.contains_key(bookie)
+    }
+
+    /// `bookie A cannot be reached; bookie B asks for a login`, if any failed.
+    pub fn describe_failures(&self) -> Option<String> {
+        let failures = self.failures.iter().map(|(bookie, failure)| format!("bookie {bookie} {failure}"));
+        failures.reduce(|all, next| format!("{all}; {next}"))
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Evidence {
     pub directories: Vec<Directory>,
@@ -24,6 +48,8 @@ pub struct Evidence {
     pub highest_ledgers: Vec<(NamespaceScope, i64)>,
     pub has_entry_logs: bool,
     pub has_journals: bool,
+    /// By ledger, for those that were read from running bookies.
+    pub answers: BTreeMap<i64, BookieAnswers>,
 }
 
 impl Evidence {
@@ -39,6 +65,7 @@ impl Evidence {
         }
         self.has_entry_logs |= other.has_entry_logs;
         self.has_journals |= other.has_journals;
+        self.answers.extend(other.answers);
     }
 
     /// Makes it speak for the namespaces of `scope` alone.

@@ -101,7 +101,8 @@ impl<'a> Partition<'a> {
         let cursor = recorded.unwrap_or(listing.cursor);
         // Until a log is compacted, its cursor's entries look like any subscription's, so a bundle that was made without
         // metadata lacks them. They are not needed then: BookKeeper's tree shows whether a compacted ledger exists.
-        let tree_has_the_log = self.tagged(Role::Data).next().is_some();
+        let is_partial = self.context.claims.ledger_source.is_some_and(|(_, tree)| tree.has_only_named);
+        let tree_has_the_log = !is_partial && self.tagged(Role::Data).next().is_some();
         let is_unwritten = recorded.is_none() && self.context.ends.whole_bookies_lack(ledger, 0);
         let tree_decides = self.tagged(Role::Compacted).next().is_none() || (is_unwritten && cursor.mark.is_some());
         if !(cursor.compaction.is_none() && tree_has_the_log && tree_decides) {
@@ -134,6 +135,8 @@ impl<'a> Partition<'a> {
         if cursor.is_none() || last.is_some_and(|stored| stored.header.entry != end - 1) {
             let reason =
                 "the compaction cursor's last entry, which names the compacted ledger, is in none of the inputs";
+            let failures = ends.store.evidence.answers.get(&ledger).and_then(|answers| answers.describe_failures());
+            let reason = failures.map_or(reason.to_owned(), |failures| format!("{reason}: {failures}"));
             assessment.gaps.push(Gap::new(GapKind::Missing, reason).in_ledger(ledger));
         }
         cursor

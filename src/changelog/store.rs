@@ -31,6 +31,9 @@ impl RecordFile {
     }
 }
 
+/// A file, and the runs in it that were kept.
+pub type FileRuns = (RecordFile, Vec<Run>);
+
 #[derive(Default)]
 pub struct Store {
     files: Vec<RecordFile>,
@@ -71,12 +74,7 @@ fn usual_payload(body: &[u8]) -> Option<&[u8]> {
 
 impl Store {
     /// `undigested` has the ledgers whose metadata says that they carry no digest.
-    pub fn new(
-        files: Vec<(RecordFile, Vec<Run>)>,
-        evidence: Evidence,
-        verifier: Verifier,
-        undigested: BTreeSet<i64>,
-    ) -> Self {
+    pub fn new(files: Vec<FileRuns>, evidence: Evidence, verifier: Verifier, undigested: BTreeSet<i64>) -> Self {
         let mut store = Store { evidence, verifier, undigested, ..Store::default() };
         for (file, runs) in files {
             store.runs.extend(runs.into_iter().map(|run| (run, store.files.len())));
@@ -175,6 +173,13 @@ impl Store {
             (true, _) => Gap::new(
                 GapKind::Offloaded,
                 "offloaded to object storage, and on none of these bookies. Read the live cluster instead",
+            ),
+            _ if let Some(answers) = self.evidence.answers.get(&segment.ledger) => Gap::new(
+                GapKind::Missing,
+                match answers.describe_failures() {
+                    Some(failures) => format!("on none of the bookies that answered: {failures}"),
+                    None => "on none of the bookies. Their files may still hold it: add those, and soon".to_owned(),
+                },
             ),
             (_, true) => Gap::new(
                 GapKind::Missing,

@@ -32,6 +32,18 @@ pub struct Reaching {
     /// A broker's or proxy's pulsar:// address [default: ask the admin API]
     #[arg(long, value_name = "URL")]
     broker_url: Option<String>,
+    /// Reach ZooKeeper with TLS, under the certificates above
+    #[arg(long, requires = "tls_ca")]
+    zk_tls: bool,
+    /// USER:PASSWORD to log in to ZooKeeper with
+    #[arg(long, value_name = "FILE")]
+    zk_login_file: Option<PathBuf>,
+    /// Reach bookies with TLS, under the certificates above
+    #[arg(long)]
+    bookie_tls: bool,
+    /// Where to reach a bookie, if not at its registered address; repeatable
+    #[arg(long = "bookie-address", value_name = "[ID=]HOST:PORT", value_parser = bookie_address)]
+    bookie_addresses: Vec<(String, String)>,
     /// The wait for one answer; retries go on four times as long [default: 30]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86_400))]
     timeout: Option<u64>,
@@ -47,9 +59,23 @@ impl Reaching {
         access.tls_key = self.tls_key;
         access.client_conf = self.client_conf;
         access.broker_url = self.broker_url;
+        access.zk_tls = self.zk_tls;
+        access.zk_login_file = self.zk_login_file;
+        access.bookie_tls = self.bookie_tls;
+        access.bookie_addresses = self.bookie_addresses;
         access.timeout = self.timeout.map(Duration::from_secs);
         access
     }
+}
+
+/// A bookie's id and address. Most bookies have their address for an id.
+fn bookie_address(text: &str) -> Result<(String, String), &'static str> {
+    let (id, address) = text.split_once('=').unwrap_or((text, text));
+    let is_address =
+        address.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok());
+    (is_address && !id.is_empty())
+        .then(|| (id.to_owned(), address.to_owned()))
+        .ok_or("expected HOST:PORT or ID=HOST:PORT")
 }
 
 /// The risks that a command which publishes policies can be told to take.

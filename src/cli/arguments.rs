@@ -10,7 +10,7 @@ const MOST_THREADS: usize = 1024;
 
 #[derive(clap::Args)]
 pub struct Paths {
-    /// Bookie and ZooKeeper directories, dumps, admin JSON, bundles, a replay file, JSON Lines, an admin URL, or -
+    /// zk:HOST:PORT, an admin URL, bookie and ZooKeeper directories, dumps, admin JSON, bundles, a replay file, JSON Lines, or -
     #[arg(value_name = "INPUT", required = true)]
     pub paths: Vec<PathBuf>,
 }
@@ -40,11 +40,28 @@ pub struct Reading {
     /// The password of ledgers with MAC digests
     #[arg(long, value_name = "FILE")]
     ledger_password_file: Option<PathBuf>,
-    /// Scan bookie files at no more than this many bytes a second, as in 100M
-    #[arg(long, value_name = "RATE", value_parser = rate)]
-    max_read_rate: Option<u64>,
+    #[command(flatten)]
+    bookies: ReadingBookies,
     #[command(flatten)]
     reaching: super::access::Reaching,
+}
+
+/// How to read from bookies.
+#[derive(clap::Args, Clone)]
+pub struct ReadingBookies {
+    /// Take only the metadata from an admin URL, and the entries from the bookies
+    #[arg(long)]
+    from_bookies: bool,
+    /// Read from bookies or their files at no more than this many bytes a second, as in 100M
+    #[arg(long, value_name = "RATE", value_parser = rate)]
+    max_read_rate: Option<u64>,
+}
+
+impl ReadingBookies {
+    pub fn apply_to(self, inputs: &mut Inputs) {
+        inputs.from_bookies = self.from_bookies;
+        inputs.max_read_rate = self.max_read_rate;
+    }
 }
 
 impl Reading {
@@ -57,7 +74,7 @@ impl Reading {
         inputs.require_complete = self.require_complete;
         inputs.schema = self.schema;
         inputs.ledger_password_file = self.ledger_password_file;
-        inputs.max_read_rate = self.max_read_rate;
+        self.bookies.apply_to(&mut inputs);
         inputs.access = self.reaching.access();
         inputs
     }
@@ -73,7 +90,7 @@ pub struct SelectionFlags {
     /// The state at a past time: 2025-01-31T09:30:00Z, or milliseconds since 1970
     #[arg(long, value_name = "TIME", value_parser = time)]
     as_of: Option<i64>,
-    /// Leave out topics that ZooKeeper's files do not list
+    /// Leave out topics that ZooKeeper does not list
     #[arg(long)]
     drop_missing_topics: bool,
     #[command(flatten)]

@@ -9,6 +9,7 @@ use ledgerlift::{Error, Inputs, Verdict};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::access::{self, Reaching, Risks};
+use super::arguments::ReadingBookies;
 use super::text::{BAD, DOUBTFUL, GOOD, Text, count};
 use super::{Console, Exit};
 
@@ -18,13 +19,13 @@ broken namespaces one at a time; their clients reconnect. If it is killed, run t
 
 Examples:
   ledgerlift repair --url http://broker:8080
-  ledgerlift repair bookie0 bookie1 bookie2 zookeeper --url http://broker:8080 --rebuild --execute";
+  ledgerlift repair zk:zk1:2181 --url http://broker:8080 --rebuild --execute";
 
 /// Find out why a cluster does not serve its policies, and mend it
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Args {
-    /// This cluster's own files or bundles, for what its brokers no longer deliver
+    /// This cluster's own zk: address, files or bundles, for what its brokers no longer deliver
     #[arg(value_name = "INPUT")]
     paths: Vec<PathBuf>,
     /// The cluster's admin URL, as in http://broker:8080
@@ -58,6 +59,8 @@ pub struct Args {
     #[arg(long)]
     allow_loss: bool,
     #[command(flatten)]
+    bookies: ReadingBookies,
+    #[command(flatten)]
     risks: Risks,
     #[command(flatten)]
     reaching: Reaching,
@@ -65,8 +68,12 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<Exit, Error> {
-        let mut options = Options::new(self.url);
+        let mut options = Options::new(self.url.clone());
         options.inputs = Inputs::new(self.paths);
+        self.bookies.apply_to(&mut options.inputs);
+        if options.inputs.from_bookies && options.inputs.paths.is_empty() {
+            options.inputs.paths.push(self.url.into());
+        }
         options.inputs.namespaces = self.namespaces;
         options.inputs.recover_lost = self.recover_lost;
         options.inputs.access = self.reaching.access();

@@ -15,7 +15,8 @@ use crate::policy::release::{Release, TABLE};
 use crate::policy::rules;
 use crate::policy::schema::Schema;
 use crate::pulsar::{admin, entry, storage};
-use crate::{Inputs, Mode, broker, bundle, replay_file, zookeeper};
+use crate::zk::ZooKeeperAddress;
+use crate::{Inputs, Mode, bookie, broker, bundle, replay_file, zookeeper};
 
 /// Entry logs, journals, shell dumps, cookies and ledger metadata.
 pub fn bookkeeper(bytes: &[u8]) {
@@ -36,6 +37,22 @@ pub fn bookkeeper(bytes: &[u8]) {
     {
         let _ = assembler.append(&chunk, &Verifier::default(), &mut Vec::new());
     }
+}
+
+/// A bookie's frames and its registration, and the address of a ZooKeeper.
+pub fn bookie(bytes: &[u8]) {
+    let mut framed = Vec::new();
+    put_sized(&mut framed, bytes);
+    for mut stream in [bytes, &framed] {
+        let mut buffer = Vec::new();
+        while let Ok(response) = bookie::frame::read(&mut stream, &mut buffer) {
+            assert!(response.record.len() < bytes.len());
+        }
+        assert!(buffer.capacity() <= 4 * framed.len() + (64 << 10));
+    }
+    let _ = bookie::frame::registered_address(bytes).map(|address| bookie::split_address(&address).is_some());
+    let text = String::from_utf8_lossy(bytes);
+    let _ = (ZooKeeperAddress::is_meant_by(&text), ZooKeeperAddress::parse(&text));
 }
 
 /// Snapshots and transaction logs.

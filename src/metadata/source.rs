@@ -11,7 +11,7 @@ use crate::zookeeper;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SourceKind {
-    /// One ZooKeeper server's files, as of this transaction.
+    /// One ZooKeeper server's files or a running ensemble, as of this transaction.
     ZooKeeper { zxid: i64 },
     /// The output of `bookkeeper shell listledgers -meta`.
     LedgerList,
@@ -95,6 +95,9 @@ pub struct Ledgers {
     pub pending: BTreeSet<i64>,
     /// How many ledgers of any topic exist.
     pub count: usize,
+    /// Only the ledgers that some log names were looked up, as in a running ZooKeeper. Any other is no part of a log,
+    /// but may exist, and `count` leaves it out.
+    pub has_only_named: bool,
 }
 
 impl Ledgers {

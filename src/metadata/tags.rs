@@ -31,6 +31,11 @@ pub struct Tagged<'a> {
     pub ledger: &'a Ledger,
 }
 
+/// Whether the tags tie the ledger to any topic.
+pub fn has_owner(ledger: &Ledger) -> bool {
+    ledger.tags.keys().any(|key| key.starts_with(PREFIX))
+}
+
 /// `None` for a ledger of any other topic, and for one without tags.
 pub fn owner(ledger: &Ledger) -> Option<(LogName, Role)> {
     if let Some(topic) = ledger.tag("pulsar/compactedTopic") {

@@ -1,4 +1,4 @@
-//! One ZooKeeper server's files, as a source.
+//! One ZooKeeper server's files, or the nodes that were read from a running one, as a source.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -11,7 +11,7 @@ use crate::bookkeeper::ledger::Ledger;
 use crate::limits;
 use crate::pulsar::names::{self, CHANGE_EVENTS};
 use crate::pulsar::{self, storage};
-use crate::zookeeper::{self, DataTree, File, Moment, Node, NodeChange, Observer, Operation};
+use crate::zookeeper::{self, DataTree, File, LiveNode, Moment, Node, NodeChange, Observer, Operation};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -92,15 +92,26 @@ pub fn source<'a>(
     cluster: Option<&str>,
     with_topics: bool,
 ) -> Result<(Source, Vec<&'a str>), Error> {
-    if with_topics { read::<true>(snapshots, logs, cluster) } else { read::<false>(snapshots, logs, cluster) }
+    match with_topics {
+        true => read::<true>(DataTree::load(snapshots, logs)?, cluster),
+        false => read::<false>(DataTree::load(snapshots, logs)?, cluster),
+    }
+}
+
+/// The nodes are one cluster's, and their paths have no chroot.
+pub fn live_source(nodes: &[LiveNode]) -> Result<Source, Error> {
+    Ok(read::<false>(DataTree::of_live_nodes(nodes), None)?.0)
+}
+
+/// Adds topics to [`Source::topics`], by the names of their nodes.
+pub fn add_topics(topics: &mut BTreeMap<String, BTreeSet<u64>>, namespace: &str, encoded_names: &[String]) {
+    encoded_names.iter().for_each(|encoded_name| add_topic(topics, TopicNode { namespace, encoded_name }));
 }
 
 fn read<'a, const TOPICS: bool>(
-    snapshots: &[File<'a>],
-    logs: &[File<'a>],
+    tree: DataTree<'a, Trees<'a, TOPICS>>,
     cluster: Option<&str>,
 ) -> Result<(Source, Vec<&'a str>), Error> {
-    let tree = DataTree::<Trees<'a, TOPICS>>::load(snapshots, logs)?;
     let nodes: Vec<_> =
         tree.nodes.iter().filter_map(|(path, node)| Some((*path, paths::interpret(path)?, node))).collect();
     let roots = Roots::choose(&nodes, cluster)?;
@@ -187,7 +198,7 @@ fn add_node(source: &mut Source, meaning: NodeMeaning<'_>, node: &Node<'_>) -> R
         (NodeMeaning::Ledger(id), .., Some(tree)) => {
             // A node in one of the text formats before BookKeeper 4.10 still shows that its ledger exists.
             let ledger = Ledger { created: Some(created), ..Ledger::from_node(node.data).unwrap_or_default() };
-            if tags::owner(&ledger).is_some() || !ledger.tags.keys().any(|key| key.starts_with(tags::PREFIX)) {
+            if tags::owner(&ledger).is_some() || !tags::has_owner(&ledger) {
                 tree.by_id.insert(id, ledger);
             }
         }

@@ -199,7 +199,8 @@ fn load_inputs(
     if options.inputs.paths.is_empty() {
         return Ok(Dataset::default());
     }
-    let needs = Needs { nothing_is_fine: !options.inputs.namespaces.is_empty(), ..Needs::default() };
+    let needs =
+        Needs { nothing_is_fine: !options.inputs.namespaces.is_empty(), dead_ledgers: true, ..Needs::default() };
     // A lost ledger counts as dead, and dead ledgers show that a log was deleted. The user's own flag decides, in the
     // fold, whether their policies are used.
     let dataset = pipeline::load(&Inputs { recover_lost: true, ..options.inputs.clone() }, needs, progress)?;

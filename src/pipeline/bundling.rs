@@ -32,6 +32,7 @@ pub fn select(dataset: &Dataset, inputs: &Inputs, live_reads: Vec<LiveRead>) -> 
 
     let mut evidence = dataset.store.evidence.clone();
     evidence.narrow(&scope);
+    evidence.answers.retain(|ledger, _| ledgers.contains(ledger));
     let manifest = Manifest {
         metadata,
         evidence,

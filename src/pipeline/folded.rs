@@ -275,7 +275,8 @@ impl<'a> Folded<'a> {
             && !self.dataset.looks_for_lost_policies
             && namespace.writers.iter().any(|id| self.dataset.schemas[*id].may_be(Release::loses_policies))
         {
-            assessment.notes.push("brokers before 2.8.2 can lose policies in compaction. This run did not look for them; --recover-lost does".into());
+            let with = if self.inputs.reads_only_running_bookies() { ", in the bookies' files" } else { "" };
+            assessment.notes.push(format!("brokers before 2.8.2 can lose policies in compaction. This run did not look for them; --recover-lost does{with}"));
         }
         assessment.tidy();
     }

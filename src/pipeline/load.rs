@@ -12,10 +12,17 @@ pub fn load(inputs: &Inputs, needs: Needs, progress: &dyn Progress) -> Result<Da
         // A star can stand for the slash too.
         patterns.iter().filter(|pattern| !pattern.contains('*')).try_for_each(|name| require_namespace(flag, name))?;
     }
+    // A job that looks into dead ledgers of its own accord says what it could not do, and goes on.
+    if inputs.recover_lost && !needs.dead_ledgers && inputs.reads_only_running_bookies() {
+        return Err(Error::Unsuitable(
+            "--recover-lost needs the bookies' files, as no log names the ledgers that it looks for. Add the bookies' \
+             journal and ledger directories to the inputs",
+        ));
+    }
     let dataset = Dataset::load(inputs, needs, progress)?;
     if inputs.drop_missing_topics && !dataset.metadata.lists_topics() {
         return Err(Error::Unsuitable(
-            "--drop-missing-topics goes by ZooKeeper's list of topics. Add ZooKeeper's data directory to the inputs",
+            "--drop-missing-topics goes by ZooKeeper's list of topics. Add ZooKeeper's data directory or its address to the inputs",
         ));
     }
     Ok(dataset)

@@ -79,7 +79,7 @@ pub fn take_live_read(namespace: &str, log: &mut broker::DeliveredLog) -> LiveRe
     let shortfall = |short: &Shortfall| match short.cause {
         ShortfallCause::TimedOut(_) => short.to_string(),
         _ => format!(
-            "{short}. The bookies' files may still hold them: read those, with ZooKeeper's data directory, and soon"
+            "{short}. The bookies may still hold them: read those, with --from-bookies or a zk: input, and soon"
         ),
     };
     let schema_faults = log.schema_faults.iter().map(|fault| format!("schema {fault}"));

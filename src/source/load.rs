@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::namespace::{Body, LoadedNamespace, Records};
 use super::walk::{self, Input, InputKind};
-use super::{Dataset, Error, Inputs, Needs, as_url, json_lines, live, provenance};
+use super::{Dataset, Error, Inputs, Needs, as_url, is_on_disk, json_lines, live, provenance, rocksdb};
 use crate::avro::json::suggestion;
 use crate::broker::Cluster;
 use crate::changelog::{Assessment, Doubt, Gap, GapKind, Verdict};
@@ -23,8 +23,7 @@ impl Dataset {
                     problem: problem.into(),
                 })?);
         }
-        let paths: Vec<_> =
-            inputs.paths.iter().map(|path| path.as_path()).filter(|path| as_url(path).is_none()).collect();
+        let paths: Vec<_> = inputs.paths.iter().map(|path| path.as_path()).filter(|path| is_on_disk(path)).collect();
         let walked = walk::walk(&paths)?;
         let files =
             walked.inputs.iter().map(|input| &input.path).chain(&inputs.schema).chain(&inputs.ledger_password_file);
@@ -41,7 +40,7 @@ impl Dataset {
                 _ => {}
             }
         }
-        for url in inputs.paths.iter().filter_map(|path| as_url(path)) {
+        for url in inputs.paths.iter().filter_map(|path| as_url(path)).filter(|_| !inputs.from_bookies) {
             let cluster = Cluster::connect(url, &inputs.access)?;
             dataset.provenance.push(provenance::of_cluster(&cluster)?);
             let live_reads = live::read(&cluster, inputs, progress)?;
@@ -54,7 +53,19 @@ impl Dataset {
             );
         }
         let may_be_empty = paths.len() < inputs.paths.len() || !dataset.replay_headers.is_empty();
-        dataset.select(inputs, needs.nothing_is_fine, may_be_empty).map(|()| dataset)
+        let selected = dataset.select(inputs, needs.nothing_is_fine, may_be_empty);
+        let Some(store) = rocksdb::find_near(&paths).map(|store| store.display().to_string()) else {
+            return selected.map(|()| dataset);
+        };
+        // The usual advice is to add ZooKeeper's data directory, which a standalone does not have.
+        let doubts = dataset.namespaces.iter_mut().flat_map(|namespace| &mut namespace.assessment.doubts);
+        doubts
+            .filter(|doubt| **doubt == Doubt::NoMetadata)
+            .for_each(|doubt| *doubt = Doubt::MetadataInRocksDb(store.clone()));
+        match selected {
+            Err(Error::Nothing { read: 0, .. }) => Err(Error::OnlyRocksDb { store }),
+            selected => selected.map(|()| dataset),
+        }
     }
 
     fn load_replay_file(&mut self, input: &Input) -> Result<(), Error> {

@@ -1,4 +1,4 @@
-//! Loads the logs in bookies' files, dumps and bundles. Metadata comes first, since it says which of the bookies'
+//! Loads the logs on bookies, in their files, in dumps and in bundles. Metadata comes first, since it says which of the bookies'
 //! terabytes can be passed over.
 
 use std::collections::BTreeSet;
@@ -10,10 +10,12 @@ use super::entries::Scanner;
 use super::metadata_files::MetadataFiles;
 use super::namespace::{Body, LoadedNamespace};
 use super::walk::{Input, InputKind, Walked};
+use super::wire::WireRead;
 use super::{Dataset, Error, Inputs, Needs, directories};
 use crate::bookkeeper::digest::Verifier;
 use crate::bundle::{self, Manifest};
 use crate::changelog::ledger_kinds::LedgerKinds;
+use crate::changelog::store::FileRuns;
 use crate::changelog::{self, Evidence, Store};
 use crate::metadata::NamespaceScope;
 use crate::progress::Progress;
@@ -33,6 +35,13 @@ impl<'a> Bundle<'a> {
     }
 }
 
+/// The first line of `--ledger-password-file`, with and without the spaces around it.
+pub(super) fn given_passwords(inputs: &Inputs) -> Result<Vec<Vec<u8>>, Error> {
+    let file = inputs.ledger_password_file.as_deref().map(|path| Input::named(path)?.strict_text()).transpose()?;
+    let line = file.as_deref().and_then(|text| text.split(|byte| matches!(byte, b'\r' | b'\n')).next());
+    Ok(line.into_iter().flat_map(|line| [line.to_vec(), line.trim_ascii().to_vec()]).collect())
+}
+
 impl Dataset {
     pub(super) fn load_logs(
         &mut self,
@@ -43,14 +52,17 @@ impl Dataset {
     ) -> Result<(), Error> {
         let bundles = walked.inputs.iter().filter(|input| input.kind == InputKind::Bundle);
         let mut bundles = bundles.map(Bundle::open).collect::<Result<Vec<_>, _>>()?;
-        let has_files = bundles.len() < walked.inputs.len();
+        let with_topics = needs.topic_list || inputs.drop_missing_topics;
+        let wire = WireRead::of(inputs, with_topics, progress)?;
+        let has_more = bundles.len() < walked.inputs.len() || wire.is_some();
+        let mut wire = wire.unwrap_or_default();
         self.offered = bundles
             .iter()
             .map(|bundle| bundle.manifest.offered.clone())
-            .chain(has_files.then(NamespaceScope::default))
+            .chain(has_more.then(NamespaceScope::default))
             .collect();
 
-        self.load_metadata(walked, &mut bundles, needs.topic_list || inputs.drop_missing_topics)?;
+        self.load_metadata(walked, &mut bundles, &mut wire, with_topics)?;
         let mut evidence = Evidence::default();
         for Bundle { input, manifest, .. } in &mut bundles {
             evidence.merge(std::mem::take(&mut manifest.evidence));
@@ -69,11 +81,41 @@ impl Dataset {
         // A salvage falls back on older ledgers, and the past can lie in deleted ones.
         let with_dead = self.looks_for_lost_policies || inputs.salvage || inputs.as_of.is_some() || inputs.all_ledgers;
         self.lacks_dead_ledgers |= !with_dead && self.metadata.cluster_wide_ledgers().is_some();
-        self.scan_entries(walked, &bundles, evidence, (inputs, with_dead), progress)?;
-        self.resolve_logs(inputs)
+        self.lacks_dead_ledgers |= inputs.reads_only_running_bookies();
+        evidence.merge(std::mem::take(&mut wire.evidence));
+        let gathered = (std::mem::take(&mut wire.files), evidence);
+        self.scan_entries(walked, &bundles, gathered, (inputs, with_dead), progress)?;
+        self.resolve_logs(inputs)?;
+        self.add_findings(wire, inputs);
+        Ok(())
     }
 
-    fn load_metadata(&mut self, walked: &Walked, bundles: &mut [Bundle<'_>], with_topics: bool) -> Result<(), Error> {
+    /// Adds what reading from running bookies showed, beside the metadata and the entries.
+    fn add_findings(&mut self, mut wire: WireRead, inputs: &Inputs) {
+        for namespace in &mut self.namespaces {
+            namespace.assessment.extend(wire.remarks.remove(&namespace.name).unwrap_or_default());
+        }
+        let unread =
+            wire.unread.into_iter().map(|read| LoadedNamespace::from_live_read(read, "the live cluster".to_owned()));
+        self.namespaces.extend(unread);
+        // A live cluster cannot list the namespaces that were deleted after the time in `--as-of`.
+        self.covers_cluster |= wire.lists_every_namespace && inputs.as_of.is_none();
+        self.mentioned_namespaces.extend(wire.namespaces);
+        self.provenance.extend(wire.provenance);
+        self.notes.extend(wire.notes);
+        if self.looks_for_lost_policies && inputs.reads_only_running_bookies() {
+            let note = "policies that survive only in dead ledgers were not looked for. That needs the bookies' files";
+            self.notes.push(note.to_owned());
+        }
+    }
+
+    fn load_metadata(
+        &mut self,
+        walked: &Walked,
+        bundles: &mut [Bundle<'_>],
+        wire: &mut WireRead,
+        with_topics: bool,
+    ) -> Result<(), Error> {
         let cookies = directories::cookies(&walked.inputs)?;
         let in_files = cookies.into_iter().map(|(folder, cookie)| (folder.display().to_string(), cookie.cluster));
         let in_bundles = bundles.iter().flat_map(|Bundle { input, manifest, .. }| {
@@ -88,16 +130,18 @@ impl Dataset {
             files.sources.extend(manifest.metadata.sources.drain(..).map(|source| (input.name.clone(), source)));
             files.documents.merge(std::mem::take(&mut manifest.metadata));
         }
+        files.sources.append(&mut wire.sources);
+        files.documents.merge(std::mem::take(&mut wire.documents));
         (self.metadata, self.notes) = files.into_one_cluster(&bookies)?;
         Ok(())
     }
 
-    /// Fills the store. `evidence` is that of the bundles.
+    /// Fills the store. `files` and `evidence` start with what the bundles and running bookies gave.
     fn scan_entries(
         &mut self,
         walked: &Walked,
         bundles: &[Bundle<'_>],
-        mut evidence: Evidence,
+        (mut files, mut evidence): (Vec<FileRuns>, Evidence),
         (inputs, with_dead): (&Inputs, bool),
         progress: &dyn Progress,
     ) -> Result<(), Error> {
@@ -113,7 +157,6 @@ impl Dataset {
 
         let bundled =
             bundles.iter().map(|bundle| scanner.scan(bundle.input, &bundle.content, bundle.records.clone()).0);
-        let mut files = Vec::new();
         for scanned in scanned.into_iter().flatten().chain(bundled) {
             self.files.passed_over += u64::from(scanned.passed_over);
             evidence.merge(scanned.evidence);
@@ -128,10 +171,9 @@ impl Dataset {
 
     /// Tries the passwords that the ledgers' metadata holds, and the user's.
     fn verifier(&self, inputs: &Inputs) -> Result<Verifier, Error> {
-        let file = inputs.ledger_password_file.as_deref().map(|path| Input::named(path)?.strict_text()).transpose()?;
-        let given = file.as_deref().and_then(|text| text.split(|byte| matches!(byte, b'\r' | b'\n')).next());
+        let given = given_passwords(inputs)?;
         let stored = self.metadata.ledgers().map(|(_, ledger)| &ledger.password[..]);
-        let all = stored.chain(given).chain(given.map(<[u8]>::trim_ascii));
+        let all = stored.chain(given.iter().map(Vec::as_slice));
         Ok(Verifier::with_passwords(all.filter(|password| !password.is_empty()).collect::<BTreeSet<_>>()))
     }
 

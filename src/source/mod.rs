@@ -13,9 +13,11 @@ mod mapped;
 mod metadata_files;
 pub mod namespace;
 mod provenance;
+mod rocksdb;
 mod text;
 mod topic_list;
 mod walk;
+pub mod wire;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -34,7 +36,8 @@ use crate::replay_file;
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Inputs {
-    /// Files, directories, `-` for standard input, or a cluster's admin URL, in any order.
+    /// Files, directories, `-` for standard input, a cluster's admin URL, or a running ZooKeeper as in
+    /// `zk:zk1:2181,zk2:2181/chroot`, in any order.
     pub paths: Vec<PathBuf>,
     /// Only these namespaces, as `tenant/namespace` or as globs such as `tenant/*`. All if empty.
     pub namespaces: Vec<String>,
@@ -58,7 +61,9 @@ pub struct Inputs {
     pub salvage: bool,
     /// Fail where a namespace is `unproven`.
     pub require_complete: bool,
-    /// Scan entry logs and journals at no more than this many bytes a second.
+    /// Take only the metadata from an admin URL among the paths, and the entries from the cluster's bookies.
+    pub from_bookies: bool,
+    /// Read from bookies, entry logs and journals at no more than this many bytes a second.
     pub max_read_rate: Option<u64>,
     /// How to log in to a cluster among the paths.
     pub access: crate::Access,
@@ -76,6 +81,12 @@ impl Inputs {
 
     pub(crate) fn scope(&self) -> NamespaceScope {
         NamespaceScope::new(&self.namespaces, &self.excluded_namespaces)
+    }
+
+    /// Whether the entries come from running bookies alone, which are asked only for the ledgers that a log names.
+    pub(crate) fn reads_only_running_bookies(&self) -> bool {
+        let leads_to_bookies = |path: &PathBuf| self.from_bookies || wire::as_store_address(path).is_some();
+        self.paths.iter().any(leads_to_bookies) && !self.paths.iter().any(|path| is_on_disk(path))
     }
 
     /// The selected namespaces, if each is given by its name, so that a cluster need not be asked for its list.
@@ -122,6 +133,17 @@ pub enum Error {
          directories with ZooKeeper's data directory. A replay file or JSON Lines is read only when named outright"
     )]
     Nothing { read: usize, skipped: u64 },
+    #[error(
+        "{store} is the RocksDB metadata store of a standalone Pulsar, and the inputs hold no topic policies. Start the \
+         standalone and read its admin URL, or pass its bookie's directory, data/standalone/bookkeeper0"
+    )]
+    OnlyRocksDb { store: String },
+    #[error("of the metadata stores, only ZooKeeper is read. Give a broker's admin URL with --from-bookies instead")]
+    NotZooKeeper,
+    #[error("--from-bookies takes its metadata from one admin URL. Give no second one, and no zk: input beside it")]
+    TwoRoutesToBookies,
+    #[error("bookie {bookie} {problem}")]
+    Bookie { bookie: String, problem: BoxedError },
     #[error("--exclude-namespace leaves out every namespace that has topic policies in the inputs")]
     AllExcluded,
     #[error("the inputs hold no namespace {namespace}{hint}")]
@@ -189,13 +211,18 @@ impl Dataset {
     }
 }
 
-/// The input as a URL, if it starts with a scheme. Anything else names a file or a folder.
+/// Whether the input names a file or a folder, and no server.
+pub fn is_on_disk(path: &Path) -> bool {
+    as_url(path).is_none() && wire::as_store_address(path).is_none()
+}
+
+/// The input as an admin URL, if it starts with a scheme that is no metadata store's.
 pub fn as_url(path: &Path) -> Option<&str> {
     let has_scheme = |text: &&str| {
         text.split_once("://")
             .is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'+'))
     };
-    path.to_str().filter(has_scheme)
+    path.to_str().filter(has_scheme).filter(|_| wire::as_store_address(path).is_none())
 }
 
 pub fn is_same_file(a: &Path, b: &Path) -> bool {

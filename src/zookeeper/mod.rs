@@ -56,6 +56,17 @@ pub struct Node<'a> {
     version: i32,
 }
 
+/// A node as a running server gives it.
+#[derive(Debug, Clone)]
+pub struct LiveNode {
+    pub path: String,
+    pub data: Vec<u8>,
+    pub created: Moment,
+    /// As for a node in a snapshot; see [`NodeChange`].
+    pub changed: Moment,
+    pub children_created: i32,
+}
+
 /// A transaction's id and time.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Moment {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::log::{Transaction, Transactions};
-use super::{Error, File, Moment, Node, NodeChange, Operation, continuity, snapshot};
+use super::{Error, File, LiveNode, Moment, Node, NodeChange, Operation, continuity, snapshot};
 
 /// Why changes to the nodes may be missing.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -53,6 +53,21 @@ impl<'a, O: Observer<'a>> DataTree<'a, O> {
                 continuity::first_misfit(snapshot, logs).map(|file| Discontinuity::LostBeforeElection(file.into()));
         }
         Ok(tree)
+    }
+
+    /// The nodes of a running server are like those of a snapshot that lacks no change.
+    pub fn of_live_nodes(nodes: &'a [LiveNode]) -> Self {
+        let mut tree = Self { replayed_since: i64::MAX, ..Self::default() };
+        for &LiveNode { ref path, ref data, created, changed, children_created } in nodes {
+            let node = Node { data, created, children_created, version: 0 };
+            tree.apply(NodeChange {
+                path,
+                change: Operation::Create { node, parent_children_created: 0 },
+                at: changed,
+            });
+            tree.last_zxid = tree.last_zxid.max(changed.zxid);
+        }
+        tree
     }
 
     /// Leaves the tree empty, and says so, if the snapshot is damaged.

@@ -11,7 +11,7 @@ use crate::support::{Run, Scratch, capture, command};
 
 type Target = fn(&[u8]);
 
-fn seeds_by_target() -> [(&'static str, Target, Vec<Vec<u8>>); 5] {
+fn seeds_by_target() -> [(&'static str, Target, Vec<Vec<u8>>); 6] {
     let (simple, scratch, mut random) = (capture("simple-2.7.4"), Scratch::new(), fastrand::Rng::with_seed(4));
     let part = |file: &Path, from: usize, size: usize| {
         fs::read(file).unwrap().into_iter().skip(from).take(size).collect::<Vec<_>>()
@@ -85,7 +85,15 @@ fn seeds_by_target() -> [(&'static str, Target, Vec<Vec<u8>>); 5] {
         stats.into(),
         bookkeeper[4].clone(),
     ];
+    let response = b"\0\0\0\x18\x0a\x06\x08\x03\x10\x01\x18\x05\x10\x00\xa2\x06\x0b\x08\x00\x10\x07\x18\x02\x22\x03abc";
+    let bookie = vec![
+        response.repeat(2),
+        response[4..].into(),
+        b"\x32\x15\x0a\x01b\x10\xed\x18\x1a\x01h\x22\x0abookie-rpc".into(),
+        b"metadata-store:zk+null://a:1;[::1]:2/x".into(),
+    ];
     [
+        ("bookie", fuzz::bookie, bookie),
         ("avro", fuzz::avro, avro),
         ("pulsar", fuzz::pulsar, payloads),
         ("bookkeeper", fuzz::bookkeeper, bookkeeper),

@@ -110,7 +110,8 @@ fn replay_command(examiner: &Examiner<'_>, input: &FoldedNamespace<'_>, (topic, 
     let paths: Vec<_> = inputs.paths.iter().map(|path| path.to_string_lossy()).collect();
     let scope = if *global { "global" } else { "local" };
     let mut flags = vec!["--namespace", &input.source.name, "--topic", topic, "--scope", scope];
-    flags.extend(inputs.recover_lost.then_some("--recover-lost"));
+    flags.extend(inputs.from_bookies.then_some("--from-bookies"));
+    flags.extend((inputs.recover_lost && !inputs.reads_only_running_bookies()).then_some("--recover-lost"));
     flags.extend((input.assessment.verdict() != Verdict::Complete).then_some("--allow-unproven"));
     flags.extend((input.assessment.verdict() == Verdict::Incomplete).then_some("--allow-incomplete"));
     flags.extend(["--show-changes", "--execute"]);

@@ -15,6 +15,7 @@ use crate::policy::event::Event;
 
 /// The service of PIP-469.
 const METADATA_STORE_SERVICE: &str = "MetadataStoreTopicPoliciesService";
+const READ_BOOKIES: &str = "read the bookies, with --from-bookies or with zk:HOST:PORT as an input";
 const PASS_FILES: &str = "pass the bookies' journal and ledger directories and ZooKeeper's data directory as inputs";
 const OR_SALVAGE: &str = "If nothing holds those policies any more, --salvage goes on without them";
 
@@ -134,8 +135,9 @@ impl<'a> Refusals<'a> {
         let Some(input) = reliance.input else {
             if reliance.has_holes {
                 let problem = "the brokers deliver only part of its log, and a repair from that would lose the rest";
-                let remedy =
-                    format!("{PASS_FILES}, or a backup. Copy the files soon: bookies delete what no metadata lists");
+                let remedy = format!(
+                    "{READ_BOOKIES}. Or {PASS_FILES}, or a backup. Do it soon: bookies delete what no metadata lists"
+                );
                 self.refuse_incomplete("short-read", problem, &remedy);
             }
             return;
