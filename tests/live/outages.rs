@@ -313,7 +313,7 @@ fn only_gentle_cures_need_no_flag(lab: &Lab, incidents: &[Incident]) {
 }
 
 fn the_runbook_cures_the_rest(lab: &Lab, incidents: &[Incident]) {
-    let runbook = Runbook::open("outage", lab, &[("URL", &lab.url()), ("FILES", FILES)]);
+    let runbook = Runbook::open("outage", lab, &[("URL", &lab.url()), ("INPUTS", FILES)]);
     runbook.follow("Find the cause");
     runbook.follow("Cure it");
     for namespace in incidents.iter().map(Incident::namespace) {

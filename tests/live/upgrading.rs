@@ -29,7 +29,7 @@ pub fn settings(lab: &Lab, namespace: &str) -> Value {
 }
 
 pub fn runbook(lab: &Lab) -> Runbook<'_> {
-    let variables = [("URL", &*lab.url()), ("FILES", "cluster/bookie0 cluster/zookeeper"), ("RELEASE", "2.8.2")];
+    let variables = [("URL", &*lab.url()), ("INPUTS", "cluster/bookie0 cluster/zookeeper"), ("RELEASE", "2.8.2")];
     Runbook::open("repair", lab, &variables)
 }
 
