@@ -1,7 +1,7 @@
-//! What the admin API tells about where a log is stored. Nothing here makes a broker open or recover a ledger.
+//! What the admin API tells about where a log is stored, without making a broker fence or recover a ledger.
 //!
-//! Two routes would. `internalStats` loads a topic that no broker serves, and with `metadata=true` it fences the open
-//! ledger on 2.7.4 and 2.8.2.
+//! A question about stats or schemas makes a broker take on a namespace that none serves, and so load its log. And
+//! `internalStats?metadata=true` fences the open ledger on 2.7.4 and 2.8.2.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -66,7 +66,7 @@ impl Cluster {
         stats.ok_or_else(|| response.unexpected("stats without ledgers"))
     }
 
-    /// The latest version alone, as asking for any other can make a broker delete them all (see `schemas`).
+    /// For a namespace that is served. Asking for any earlier version can make a broker delete them all (see `schemas`).
     pub fn latest_log_schema(&self, namespace: &str) -> Result<Option<SchemaVersion>, Error> {
         let path = format!("schemas/{}/{CHANGE_EVENTS}/schema", namespace_path(namespace));
         let request = Request::get(format!("show the schema of {namespace}/{CHANGE_EVENTS}"), path);

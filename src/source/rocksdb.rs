@@ -13,7 +13,7 @@ pub fn find_near(inputs: &[&Path]) -> Option<PathBuf> {
     const DEPTH_OF_BOOKIE: usize = 4;
     let near = |input: &&Path| {
         let above = input.ancestors().take(DEPTH_OF_BOOKIE).map(|folder| folder.join("metadata"));
-        Vec::from_iter(above.chain([input.join("data/metadata")]))
+        Vec::from_iter(above.chain([input.join("data/metadata"), input.to_path_buf()]))
     };
     inputs.iter().filter(|input| input.is_dir()).flat_map(near).find(|folder| is_store(folder))
 }

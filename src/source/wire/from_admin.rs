@@ -128,7 +128,7 @@ fn describe(cluster: &Cluster, namespace: &str, is_served: bool) -> Result<Descr
     let never_created = declared.iter().filter(|log| !stored.contains(log));
     described.stats.extend(never_created.map(|log| named(log, Listing::default())));
 
-    if !stored.is_empty() && described.stats.iter().all(|stats| stats.listing.schema_ledgers.is_empty()) {
+    if is_served && !stored.is_empty() && described.stats.iter().all(|stats| stats.listing.schema_ledgers.is_empty()) {
         // Without its schema, the verdict has a doubt of its own.
         let latest = cluster.latest_log_schema(namespace).ok().flatten();
         described.schema = latest.map(|schema| SchemaDocument {

@@ -108,6 +108,7 @@ impl WireRead {
         }
         let Some(stores) = live_stores(inputs)? else { return Ok(None) };
         let provenance = Some(Provenance {
+            cluster: stores.cluster_name()?,
             url: Some(stores.local.address.to_string()),
             read_at: Some(jiff::Timestamp::now().as_millisecond()),
             ..Provenance::default()

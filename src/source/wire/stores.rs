@@ -70,6 +70,14 @@ impl LiveStores {
         let ledgers = ledgers.ok_or_else(|| Error::ZooKeeper(MissingTree::Ledgers { addresses: names() }.into()))?;
         Ok(LiveStores { local, configurations, ledgers })
     }
+
+    /// Only a broker's own settings say which of several registered clusters it is of.
+    pub fn cluster_name(&self) -> Result<Option<String>, Error> {
+        let [store] = &self.configurations[..] else { return Ok(None) };
+        let mut names = store.children("/admin/clusters")?;
+        names.retain(|name| name != "global");
+        Ok(names.pop().filter(|_| names.is_empty()))
+    }
 }
 
 fn two_clusters(first: &LiveZooKeeper, second: &LiveZooKeeper) -> Error {
