@@ -206,7 +206,7 @@ impl<'a> Claims<'a> {
         let has_no_data = !self.tagged.iter().any(|own| own.role == Role::Data && own.partition == listed.partition);
         let lacking = self.proving_topic_trees().filter(|(_, tree)| match listed.is_named {
             true => !tree.listings.contains_key(&log),
-            false => tree.listings.range(&log..).next().is_none_or(|(next, _)| next.namespace != log.namespace),
+            false => !tree.has_a_log_of(self.namespace),
         });
         let judge = |(source, tree): (&Source, &ManagedLedgers)| {
             let is_later = existed_at.is_some_and(|time| time <= tree.in_use_at);
@@ -243,7 +243,9 @@ impl<'a> Claims<'a> {
         let serves = |tree: &ManagedLedgers| tree.served_namespaces.contains(self.namespace);
         let topic_trees = self.sources.iter().filter_map(|source| source.managed_ledgers.as_ref());
         // A snapshot keeps no time for a deletion, so of two trees of one time the one that lacks a node is the later.
-        let is_served = topic_trees.max_by_key(|tree| (tree.in_use_at, !serves(tree))).is_some_and(serves);
+        let in_use = topic_trees.max_by_key(|tree| (tree.in_use_at, !serves(tree)));
+        let is_served = in_use.is_some_and(serves);
+        let was_dropped_here = in_use.is_some_and(|tree| tree.has_dropped(self.namespace));
 
         let lacking = trees().filter(|(_, tree)| !tree.namespaces.contains_key(self.namespace));
         let judgements = lacking.map(|(source, tree)| {
@@ -257,6 +259,8 @@ impl<'a> Claims<'a> {
                 _ if is_later && !is_served && declared_at < Some(tree.in_use_at) => Existence::Deleted,
                 Some(_) => Existence::Exists,
                 None if is_later && listings.iter().any(is_its_source) => Existence::Deleted,
+                // A snapshot keeps no time for the deletion, but this cluster's own tree shows it too.
+                None if was_dropped_here => Existence::Deleted,
                 None => Existence::Disputed,
             }
         });

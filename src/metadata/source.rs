@@ -80,6 +80,23 @@ pub struct ManagedLedgers {
     pub deletions_known_since: i64,
 }
 
+impl ManagedLedgers {
+    /// Whether it has a log of the namespace, and its tenant's folder of local policies without the namespace in it.
+    /// Brokers create those before they load any of its topics (`NamespaceBundleFactory`), so they were deleted since.
+    pub fn has_dropped(&self, namespace: &str) -> bool {
+        let tenant = namespace.split_once('/').map_or(namespace, |(tenant, _)| tenant);
+        self.has_a_log_of(namespace)
+            && self.served_namespaces.contains(tenant)
+            && !self.served_namespaces.contains(namespace)
+    }
+
+    /// Whether it lists the namespace's log, or any partition of it.
+    pub fn has_a_log_of(&self, namespace: &str) -> bool {
+        let first = LogName { namespace: namespace.to_owned(), partition: None };
+        self.listings.range(first..).next().is_some_and(|(log, _)| log.namespace == namespace)
+    }
+}
+
 /// BookKeeper's tree.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Ledgers {

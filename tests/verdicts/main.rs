@@ -12,4 +12,5 @@ mod history;
 mod reading;
 mod scenarios;
 mod simulation;
+mod trial;
 mod wire;

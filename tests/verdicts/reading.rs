@@ -1,5 +1,6 @@
 //! Runs ledgerlift on some inputs: this build's library, or the binary that `LEDGERLIFT_BINARY` names.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -81,6 +82,19 @@ impl Reading {
     pub fn policies(&self, namespace: &str) -> Policies {
         let ttl = |row: &Value| row["policies"]["messageTTLInSeconds"].as_i64().unwrap() as i32;
         self.rows_of(namespace).map(|row| (row["topic"].as_str().unwrap().to_owned(), ttl(row))).collect()
+    }
+
+    /// What the verdict covers, and for each of `namespaces` its number of policy sets and its kinds of gaps and doubts.
+    pub fn outline(&self, namespaces: &[&str]) -> String {
+        let Some(covers) = self.report["covers"].as_str() else { return "refused".into() };
+        let of_namespace = |name: &&str| {
+            let Some((_, own)) = self.namespaces().find(|(own, _)| own == name) else { return "-".to_owned() };
+            let list = |field: &str| own[field].as_array().into_iter().flatten();
+            let kinds = list("gaps").map(|gap| &gap["kind"]).chain(list("doubt_kinds"));
+            let kinds: BTreeSet<_> = kinds.map(|kind| format!(",{}", kind.as_str().unwrap())).collect();
+            format!("{}{}", self.rows_of(name).count(), String::from_iter(kinds))
+        };
+        format!("{covers} {}", Vec::from_iter(namespaces.iter().map(of_namespace)).join(" "))
     }
 
     /// The verdict and its reasons, or the error.

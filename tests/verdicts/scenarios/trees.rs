@@ -108,11 +108,11 @@ fn trees_under_different_chroots_of_one_ensemble_are_one_cluster() {
 
 #[test]
 fn a_log_that_a_deleted_namespace_left_behind_is_named_and_left_out() {
-    for (ensembles, snapshot) in [(1, false), (1, true), (3, false)] {
+    for (ensembles, snapshot) in [(1, false), (1, true), (3, false), (3, true)] {
         let mut cluster = cluster(ensembles, 0);
         cluster.delete_namespace(ORDERS);
         if snapshot {
-            cluster.snapshot(0);
+            (0..ensembles).for_each(|ensemble| cluster.snapshot(ensemble));
         }
         let copier = Copier::new(&cluster);
         let reading = plain(&copier.files(cluster.moment()));
