@@ -52,7 +52,7 @@ impl fmt::Display for Flaw {
             Flaw::NoJournals => f.write_str("was copied without its journals"),
             Flaw::LacksLedgerDirectory => f.write_str("was copied without all of its ledger directories"),
             Flaw::LacksJournal(id) => write!(f, "lacks its journal {id:x}.txn"),
-            Flaw::LacksNewestEntryLog(id) => write!(f, "lacks its newest entry log, {id:x}.log"),
+            Flaw::LacksNewestEntryLog(id) => write!(f, "lacks its newest entry log, {id:x}.log, or has it empty"),
             Flaw::CutJournal(file) => write!(f, "has a journal that was cut short, {file}"),
             Flaw::CutEntryLog(file) => write!(f, "has an entry log that was cut short, {file}"),
             Flaw::Unreadable(stretch) => write!(f, "has {stretch}"),

@@ -72,8 +72,8 @@ impl<'a> LedgerEnds<'a> {
     /// Adds a gap if a damaged record may be entry `end` of the ledger or a later one, and gives `end`. `length` is the
     /// ledger's running length before that entry.
     fn check_for_damage_at(&self, ledger: i64, end: i64, length: i64, assessment: &mut Assessment) -> i64 {
-        let lost = self.store.evidence.damaged.iter().find(|record| may_continue(record, ledger, end, length));
-        if let Some(record) = lost.filter(|record| !self.has_sound_twin(record)) {
+        let is_lost = |record: &&Damaged| may_continue(record, ledger, end, length) && !self.has_sound_twin(record);
+        if let Some(record) = self.store.evidence.damaged.iter().find(is_lost) {
             let reason = format!("damaged or cut short in {}, and there is no sound copy", record.place);
             assessment.gaps.push(Gap::new(GapKind::Damaged, reason).at(ledger, end..=end));
             assessment.reported_damage.push(record.place.clone());

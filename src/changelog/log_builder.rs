@@ -307,16 +307,15 @@ impl<'a> LogBuilder<'a> {
             let segment = if ledger.compacted { Segment::compacted(*id, end) } else { Segment::data(*id, 0..end) };
             self.log.dead.push(DeadLedger { segment, fate: self.fates.get(id).copied().unwrap_or(Fate::Unaccounted) });
         }
-        if let Some(as_of) = self.request.as_of {
+        let is_doubted_already = self.log.assessment.doubts.contains(&Doubt::LogMayBeDeletedSince);
+        if let Some(as_of) = self.request.as_of.filter(|_| !is_doubted_already) {
             let trimmed = self.ledgers_where(|id, fate| {
                 fate == Some(Fate::Deleted) && self.found.get(&id).is_some_and(|ledger| !ledger.compacted)
             });
             let last_created = self.context.claims.listings.iter().filter_map(|listed| listed.listing.created).max();
             let created = (self.log.created, last_created);
             let doubt = past::doubt_of_deletions(self.context, as_of, created, &self.log.partitions, &trimmed);
-            if !self.log.partitions.is_empty() {
-                self.log.assessment.doubts.extend(doubt);
-            }
+            self.log.assessment.doubts.extend(doubt);
         }
         (Some(self.log), self.fates, None)
     }

@@ -136,7 +136,7 @@ impl<'a> Partitioning<'a> {
             let index = by_keys.iter().find(|(_, ledgers)| is_listed(ledgers, listed)).map(|(index, _)| *index);
             read.entry(index).or_default().push(listed);
         }
-        Partitioning { count: (spacing > 1).then_some(spacing), read, ..Partitioning::default() }
+        Partitioning { count: Some(spacing), read, ..Partitioning::default() }
     }
 }
 

@@ -114,8 +114,36 @@ pub(super) fn doubt_of_deletions(
     }
     // One partition can be deleted and created again on its own, and a stray one can outlive the log.
     let first_events = partitions.iter().filter_map(|segments| first_event(context.ends.store, segments.iter()));
-    let existed_then = last_created.or(first_events.min()).is_some_and(|time| time <= as_of);
+    let declared = context.claims.declared_partitions(&context.claims.listings).unwrap_or(0);
+    let has_every_partition = partitions.len() >= declared.max(1) as usize;
+    let existed_then = has_every_partition && last_created.or(first_events.min()).is_some_and(|time| time <= as_of);
     let may_be_deleted =
         context.claims.saw_deletion_after(as_of) || !(existed_then || context.claims.shows_no_deletion_after(as_of));
     may_be_deleted.then_some(Doubt::LogMayBeDeletedSince)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pulsar::proto::message::Metadata;
+
+    /// Of a log that was read as entries 0, 2 and 4 of ledger 1, published at 100, 102 and 104.
+    fn past(horizon: Option<Position>) -> KnownPast {
+        let mut entries = Vec::new();
+        for entry in [0, 2, 4] {
+            let mut bytes = Vec::new();
+            entry::encode(&Metadata { publish_time: 100 + entry as u64, ..Metadata::default() }, b"", &mut bytes);
+            entry::wrap_compacted(Position { ledger: 1, entry }, &bytes, &mut entries);
+        }
+        let horizons = Vec::from_iter(horizon);
+        KnownPast::of_live_read(&LiveRead { partitions: vec![entries], horizons, ..LiveRead::default() })
+    }
+
+    #[test]
+    fn a_live_read_is_whole_from_its_first_event_at_or_past_the_horizon() {
+        let at = |entry| past(Some(Position { ledger: 1, entry }));
+        assert_eq!(past(Some(Position::START)), KnownPast::Whole);
+        assert_eq!([at(2), at(3)], [KnownPast::WholeSince(102), KnownPast::WholeSince(104)]);
+        assert_eq!([at(5), past(None)], [KnownPast::ErasedPast(Some(104)); 2]);
+    }
 }

@@ -99,3 +99,18 @@ impl WriterSchemas {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_goes_to_the_first_text_that_alone_claims_it() {
+        let texts = ["a", "b", "c", "d", "e"].map(String::from);
+        let mut schemas = WriterSchemas { hashes: [(2, Vec::new())].into(), ..WriterSchemas::default() };
+        schemas.offer([0, 1, 1, 2].map(Some).into_iter().zip(&texts));
+        schemas.offer([(Some(0), &texts[4])].into_iter());
+        assert_eq!(schemas.by_version, [(0, "a".to_owned())].into());
+        assert_eq!(Vec::from_iter(schemas.unnumbered), ["b", "c", "d"]);
+    }
+}

@@ -245,7 +245,8 @@ impl<'a> Claims<'a> {
         // A snapshot keeps no time for a deletion, so of two trees of one time the one that lacks a node is the later.
         let in_use = topic_trees.max_by_key(|tree| (tree.in_use_at, !serves(tree)));
         let is_served = in_use.is_some_and(serves);
-        let was_dropped_here = in_use.is_some_and(|tree| tree.has_dropped(self.namespace));
+        let is_made_anew = self.namespace_created() > log_created;
+        let was_dropped_here = !is_made_anew && in_use.is_some_and(|tree| tree.has_dropped(self.namespace));
 
         let lacking = trees().filter(|(_, tree)| !tree.namespaces.contains_key(self.namespace));
         let judgements = lacking.map(|(source, tree)| {
@@ -257,10 +258,10 @@ impl<'a> Claims<'a> {
                 // That tree may be other clusters', or a stale one that is being cleared out. So the deletion counts
                 // only if this cluster has dropped the namespace's local policies too.
                 _ if is_later && !is_served && declared_at < Some(tree.in_use_at) => Existence::Deleted,
+                // A snapshot keeps no time for the deletion, but this cluster's own tree shows it too.
+                _ if was_dropped_here => Existence::Deleted,
                 Some(_) => Existence::Exists,
                 None if is_later && listings.iter().any(is_its_source) => Existence::Deleted,
-                // A snapshot keeps no time for the deletion, but this cluster's own tree shows it too.
-                None if was_dropped_here => Existence::Deleted,
                 None => Existence::Disputed,
             }
         });

@@ -57,8 +57,41 @@ pub fn sources(lists: Vec<LedgerList>) -> Vec<Source> {
 }
 
 fn source(all: Vec<(i64, Ledger)>, broken: Option<Break>) -> Source {
-    let highest = all.iter().map(|(id, _)| *id).max();
     let by_id = all.into_iter().filter(|(_, ledger)| tags::owner(ledger).is_some()).collect();
-    let ledgers = Ledgers { by_id, highest_issued: highest, highest_created: highest, ..Ledgers::default() };
+    let ledgers = Ledgers { by_id, ..Ledgers::default() };
     Source { broken, ledgers: Some(ledgers), ..Source::new(SourceKind::LedgerList) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CONNECTS: &str = "Session establishment complete";
+    const DISCONNECTS: &str = "Session: 0x1 closed";
+
+    fn ledger(id: i64) -> String {
+        format!(
+            "ledgerID: {id}\nLedgerMetadata{{formatVersion=3, ensembleSize=1, writeQuorumSize=1, ackQuorumSize=1, \
+             state=OPEN, digestType=CRC32C, password=base64:, ensembles={{0=[b:1]}}, customMetadata={{}}}}"
+        )
+    }
+
+    fn is_whole(lines: &[&str]) -> bool {
+        sources(vec![LedgerList::parse(&lines.join("\n")).unwrap()])[0].broken.is_none()
+    }
+
+    #[test]
+    fn a_list_is_whole_only_between_its_own_ends() {
+        let [first, second] = [0, 1].map(ledger);
+        assert!(is_whole(&[CONNECTS, &first, &second, DISCONNECTS]));
+        assert!(!is_whole(&[&first, CONNECTS, &second, DISCONNECTS]));
+        assert!(!is_whole(&[CONNECTS, &first, DISCONNECTS, &second]));
+        assert!(!is_whole(&[CONNECTS, &first, &second, "Session: 0x1 has expired"]));
+        assert!(!is_whole(&[CONNECTS, &first, &second, "the socket was closed"]));
+    }
+
+    #[test]
+    fn a_list_that_skips_an_id_may_be_one_bookies() {
+        assert!(!is_whole(&[CONNECTS, &ledger(0), &ledger(2), DISCONNECTS]));
+    }
 }

@@ -113,9 +113,10 @@ fn check_entry_logs(directories: Vec<(Directory, EntryLogs)>) -> Vec<Directory> 
     directories.into_iter().map(check).collect()
 }
 
-/// Garbage collection removes logs anywhere but at the end, where only the preallocated one may be absent.
+/// Garbage collection removes logs anywhere but at the end. There only the preallocated log may be absent or empty, and
+/// the one before it is the last that was written to.
 fn lost_newest_log(is_empty: &BTreeMap<u64, bool>, last_id: Option<u64>) -> Option<u64> {
     let newest = (*is_empty.keys().next_back()?).max(last_id.unwrap_or(0).saturating_sub(1));
-    let last_written = (0..=newest).rev().find(|number| is_empty.get(number) != Some(&true))?;
-    (!is_empty.contains_key(&last_written)).then_some(last_written)
+    let last_written = if is_empty.get(&newest) == Some(&true) { newest.checked_sub(1)? } else { newest };
+    (is_empty.get(&last_written) != Some(&false)).then_some(last_written)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::ops::RangeBounds;
 use std::path::Path;
 
 use crate::support::synthetic::Log;
@@ -34,6 +35,17 @@ impl Bookie {
         self.records.push(Record { ledger, bytes, written: moment, collected: usize::MAX });
     }
 
+    /// Takes these entries out of every copy, of whatever moment.
+    pub fn lose(&mut self, ledger: i64, entries: impl RangeBounds<i64>) {
+        assert!(self.checkpoints.is_empty(), "a checkpoint counts records");
+        let entry = |record: &Record| i64::from_be_bytes(record.bytes[12..20].try_into().unwrap());
+        self.records.retain(|record| record.ledger != ledger || !entries.contains(&entry(record)));
+    }
+
+    pub fn damage_last_record(&mut self) {
+        *self.records.last_mut().unwrap().bytes.last_mut().unwrap() ^= 1;
+    }
+
     pub fn checkpoint(&mut self, moment: usize) {
         self.checkpoints.push((moment, self.records.len()));
     }
@@ -63,6 +75,10 @@ impl Bookie {
             let kept = self.records[flushed..*count].iter().filter(|record| record.collected > moment);
             fs::write(ledgers[logs % directories].join(format!("{logs:x}.log")), sealed_log(kept)).unwrap();
             (flushed, logs) = (*count, logs + 1);
+        }
+        if logs > 0 {
+            // The preallocated log.
+            fs::write(ledgers[logs % directories].join(format!("{logs:x}.log")), []).unwrap();
         }
         let journal = logs as i64 + 1;
         for path in &ledgers {

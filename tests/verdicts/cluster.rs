@@ -17,7 +17,7 @@ pub struct Ledger {
     pub bookies: Vec<usize>,
     pub entries: i64,
     pub is_closed: bool,
-    length: i64,
+    pub length: i64,
 }
 
 pub struct Published {

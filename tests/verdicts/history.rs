@@ -112,18 +112,21 @@ impl Cluster {
             // Older releases open a cursor's ledger at once, and newer ones when the cursor first moves.
             if self.random.bool() { self.move_cursor(log, start, None) } else { self.store_cursor(log) }
         }
+        self.store_schema(name, &RELEASE.text);
+    }
+
+    /// As version 0.
+    pub fn store_schema(&mut self, name: &str, text: &str) {
         let id = format!("{name}/__change_events");
         let ledger = self.create_ledger(vec![("pulsar/schemaId", id.clone().into())]);
         self.write(
             ledger,
-            &Message::default().bytes(2, Message::default().bytes(1, &id).bytes(4, &RELEASE.text).number(6, 0)).0,
+            &Message::default().bytes(2, Message::default().bytes(1, &id).bytes(4, text).number(6, 0)).0,
         );
         self.namespace(name).schema_ledger = Some(ledger);
         self.now.is_unsettled = false;
-        let version = Message::default()
-            .number(1, 0)
-            .bytes(2, Message::position((ledger, 0)))
-            .bytes(3, Sha256::digest(&RELEASE.text));
+        let version =
+            Message::default().number(1, 0).bytes(2, Message::position((ledger, 0))).bytes(3, Sha256::digest(text));
         self.put(&format!("/schemas/{id}"), Message::default().bytes(2, version));
     }
 

@@ -137,6 +137,7 @@ impl<'a> Trial<'a> {
     fn harm(&mut self, folder: &Path, part: &str, newest_only: bool) {
         let mut candidates = files(folder);
         candidates.retain(|file| file.file_name().unwrap().to_str().unwrap().contains(part));
+        candidates.retain(|file| file.metadata().unwrap().len() > 0);
         candidates.sort_by_key(|file| file.file_name().map(|name| (name.len(), name.to_owned())));
         let Some(file) = (if newest_only { candidates.last() } else { self.random.choice(&candidates) }) else {
             return;

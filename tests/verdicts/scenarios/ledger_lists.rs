@@ -99,3 +99,25 @@ fn a_list_of_one_bookie_is_a_part_although_it_has_both_ends() {
     assert!(without_journals(&copier.ledger_list(now, |_, ledger| ledger.bookies == [bookie])));
     assert!(!without_journals(&copier.ledger_list(now, |_, _| true)));
 }
+
+#[test]
+fn an_unfinished_compacted_ledger_is_unused_only_if_the_list_has_it() {
+    let mut cluster = cluster(1, 0);
+    let (unfinished, _) = cluster.write_compacted(LOG, None).unwrap();
+    let (copier, moment) = (Copier::new(&cluster), cluster.moment() - 1);
+    let without = |left_out| {
+        plain(&[copier.bookie(0, moment), copier.save_lines(&copier.ledger_list(moment, |id, _| id != left_out))])
+    };
+    assert_all_true(&without(-1), &cluster, "namespaces");
+    assert_doubt(&without(unfinished), ORDERS, "unaccounted-ledger", &format!("ledger {unfinished}"));
+}
+
+#[test]
+fn a_skipped_ledger_is_noticed_by_a_list() {
+    let mut cluster = cluster(1, 0);
+    let skipped = with_middle_ledger(&mut cluster);
+    cluster.compact(LOG, Some(skipped));
+    let (copier, now) = (Copier::new(&cluster), cluster.moment());
+    let reading = plain(&[copier.bookie(0, now), copier.save_lines(&copier.ledger_list(now, |_, _| true))]);
+    assert_doubt(&reading, ORDERS, "skipped-ledger", &format!("skipped ledger {skipped}"));
+}

@@ -50,7 +50,7 @@ fn a_skipped_ledger_is_noticed_by_a_tombstone_and_when_it_is_the_last_that_was_p
     let only = last_ledger(&mut cluster);
     cluster.roll_over(LOG);
     cluster.compact(LOG, Some(only));
-    assert_doubt(&plain(&Copier::new(&cluster).files(cluster.moment())), ORDERS, "skipped-ledger", "on 2 of");
+    assert_doubt(&by_files(&cluster), ORDERS, "skipped-ledger", "on 2 of");
 }
 
 #[test]
@@ -74,9 +74,9 @@ fn a_lost_ledger_before_the_horizon_is_a_doubt_only_if_it_cannot_be_checked() {
     let lost = with_middle_ledger(&mut cluster);
     cluster.compact(LOG, None);
     cluster.delete_ledger(lost);
-    assert_all_true(&plain(&Copier::new(&cluster).files(cluster.moment())), &cluster, "cluster");
+    assert_all_true(&by_files(&cluster), &cluster, "cluster");
     cluster.checkpoint(0, true);
-    let reading = plain(&Copier::new(&cluster).files(cluster.moment()));
+    let reading = by_files(&cluster);
     assert_doubt(&reading, ORDERS, "skipped-ledger", &format!("lists ledger {lost}, which BookKeeper no longer has"));
 }
 
@@ -138,4 +138,14 @@ fn a_deleted_log_is_recovered_and_an_earlier_namespace_is_not() {
         cluster.create_namespace(ORDERS, 0);
         assert_complete(&recovering(&Copier::new(&cluster).files(cluster.moment())), ORDERS, &Policies::new());
     }
+}
+
+#[test]
+fn what_compaction_dropped_from_the_midst_of_the_only_ledger_is_no_skip() {
+    let mut cluster = cluster(1, 0);
+    let only = last_ledger(&mut cluster);
+    cluster.compact(LOG, Some(only));
+    cluster.publish(ORDERS, "t2", Some(3));
+    cluster.roll_over(LOG);
+    assert_complete(&by_files(&cluster), ORDERS, &ttls(ORDERS, &[("t2", 3)]));
 }

@@ -1,24 +1,31 @@
 //! One made-up cluster for each way in which inputs can mislead, with the verdict, the doubt and the policies.
 
 mod bundles;
+mod cursors;
+mod deletions;
 mod ends;
+mod foreign_ledgers;
 mod ledger_lists;
+mod long_ledgers;
 mod lost_ledgers;
 mod partitions;
 mod past;
+mod schemas;
 mod selecting;
+mod stats;
 mod timing;
 mod trees;
+mod without_metadata;
 
 use std::fs;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::cluster::{Cluster, Policies, ledger_path};
+use crate::cluster::{Cluster, Partition, Policies, ledger_path};
 use crate::copies::Copier;
 use crate::reading::{Reading, export, read};
-use crate::support::synthetic::pulsar_entry;
+use crate::support::synthetic::{pulsar_entry, record};
 use crate::support::{files, run};
 use crate::wire;
 
@@ -74,6 +81,58 @@ fn assert_doubt(reading: &Reading, namespace: &str, kind: &str, words: &str) {
     assert_eq!([&own["verdict"], &own["doubt_kinds"]], [&json!("unproven"), &json!([kind])], "{}", reading.summary());
     assert!(own["doubts"][0].as_str().unwrap().contains(words), "{}", reading.summary());
     assert!(reading.report["doubt_kinds"].as_array().unwrap().contains(&json!(kind)));
+}
+
+#[track_caller]
+fn assert_gap(reading: &Reading, namespace: &str, kind: &str, ledger: i64) {
+    let own = reading.namespace(namespace);
+    let found = json!([own["verdict"], own["gaps"][0]["kind"], own["gaps"][0]["ledger"]]);
+    assert_eq!(found, json!(["incomplete", kind, ledger]), "{}", reading.summary());
+}
+
+fn names(reading: &Reading) -> Vec<&str> {
+    reading.namespaces().map(|(name, _)| name).collect()
+}
+
+/// The bookies and every ensemble, as they are now.
+fn by_files(cluster: &Cluster) -> Reading {
+    plain(&Copier::new(cluster).files(cluster.moment()))
+}
+
+/// The bookies as they are now, and the stats of that moment.
+fn by_stats(cluster: &Cluster, taken: usize) -> Reading {
+    let copier = Copier::new(cluster);
+    plain(&[copier.bookies(cluster.moment()), copier.all_stats(taken)].concat())
+}
+
+/// As [`by_files`], from a bookie that proves nothing by what it lacks.
+fn by_files_without_a_cookie(cluster: &Cluster) -> Reading {
+    let copier = Copier::new(cluster);
+    let paths = copier.files(cluster.moment());
+    fs::remove_file(paths[0].join("ledgers0/current/VERSION")).unwrap();
+    plain(&paths)
+}
+
+/// An event that sets a TTL in `namespace`.
+fn event(cluster: &Cluster, namespace: &str, local: &str, ttl: i32) -> Vec<u8> {
+    let topic = format!("persistent://{namespace}/{local}");
+    pulsar_entry(&topic, &wire::update(&topic, ttl), cluster.now.time)
+}
+
+/// Another record follows it, since the last of a journal would pass for one that was never acknowledged.
+fn damage_last_record(cluster: &mut Cluster) {
+    cluster.bookies[0].damage_last_record();
+    cluster.other_topic("acme/orders/traffic", &[b"other traffic".to_vec()]);
+}
+
+/// Deletes one partition of `ORDERS`, or its plain log, and leaves the rest of the namespace.
+fn delete_partition(cluster: &mut Cluster, index: usize) {
+    let Partition { name, ledgers, cursor_ledger, .. } = cluster.partition((ORDERS, index)).clone();
+    let node = format!("/managed-ledgers/acme/orders/persistent/{}", name.rsplit('/').next().unwrap());
+    ledgers.into_iter().chain(cursor_ledger).for_each(|ledger| cluster.delete_ledger(ledger));
+    cluster.partition((ORDERS, index)).policies.clear();
+    cluster.delete(&format!("{node}/__compaction"));
+    cluster.delete(&node);
 }
 
 fn fate(reading: &Reading, ledger: i64) -> Value {

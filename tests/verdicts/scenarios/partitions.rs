@@ -7,7 +7,7 @@ fn brokers_read_the_declared_partitions_and_events_beside_them_are_a_doubt() {
     let mut cluster = cluster(1, 0);
     let (plain_ledger, policies) = (last_ledger(&mut cluster), cluster.now.policies(ORDERS));
     cluster.other_topic("acme/orders/__change_events-partition-0", &[]);
-    assert_all_true(&plain(&Copier::new(&cluster).files(cluster.moment())), &cluster, "cluster");
+    assert_all_true(&by_files(&cluster), &cluster, "cluster");
 
     cluster.declare_partitions(ORDERS, 2);
     let copier = Copier::new(&cluster);
@@ -29,7 +29,7 @@ fn the_only_log_is_read_although_the_declared_partitions_differ() {
     for (partitions, declared) in [(0, 2), (2, 0)] {
         let mut cluster = cluster(1, partitions);
         cluster.declare_partitions(ORDERS, declared);
-        let reading = plain(&Copier::new(&cluster).files(cluster.moment()));
+        let reading = by_files(&cluster);
         assert_doubt(&reading, ORDERS, "unknown-partitions", &format!("declares {declared} partitions"));
         assert_eq!(reading.policies(ORDERS), cluster.now.policies(ORDERS));
     }
@@ -40,7 +40,7 @@ fn a_partition_past_the_declared_count_is_stray() {
     let mut cluster = cluster(1, 2);
     let topic = "persistent://acme/orders/t9";
     cluster.other_topic("acme/orders/__change_events-partition-2", &[pulsar_entry(topic, &wire::update(topic, 9), 0)]);
-    let reading = plain(&Copier::new(&cluster).files(cluster.moment()));
+    let reading = by_files(&cluster);
     assert_doubt(&reading, ORDERS, "stray-ledger", "__change_events-partition-2 has events");
     assert_eq!(reading.policies(ORDERS), cluster.now.policies(ORDERS));
 }
@@ -67,7 +67,7 @@ fn an_old_style_namespace_is_not_the_one_that_its_events_name() {
     let topic = "persistent://acme/orders/t0";
     let ledger =
         cluster.other_topic("acme/global/orders/__change_events", &[pulsar_entry(topic, &wire::update(topic, 9), 0)]);
-    let reading = plain(&Copier::new(&cluster).files(cluster.moment()));
+    let reading = by_files(&cluster);
     assert_all_true(&reading, &cluster, "cluster");
     assert_eq!(fate(&reading, ledger), "old-style");
     assert!(reading.report["notes"][0].as_str().unwrap().contains("old-style namespace acme/global/orders"));
@@ -101,7 +101,7 @@ fn another_topics_partitions_are_not_the_logs() {
     let mut cluster = cluster(1, 0);
     cluster.put("/admin/partitioned-topics/acme/orders/persistent/__change_events-partition-0", br#"{"partitions":4}"#);
     cluster.put("/admin/partitioned-topics/acme/orders/persistent/orders", br#"{"partitions":4}"#);
-    assert_all_true(&plain(&Copier::new(&cluster).files(cluster.moment())), &cluster, "cluster");
+    assert_all_true(&by_files(&cluster), &cluster, "cluster");
 }
 
 #[test]

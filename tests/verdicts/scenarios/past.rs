@@ -109,3 +109,61 @@ fn a_past_time_is_not_dated_by_a_stray_partition_that_outlived_the_log() {
     let reading = read(&Copier::new(&cluster).files(cluster.moment()), |inputs| inputs.as_of = Some(then));
     assert_doubt(&reading, ORDERS, "erased-history", "may have been deleted since");
 }
+
+#[test]
+fn a_past_time_is_not_complete_if_a_log_that_brokers_read_may_have_gone_since() {
+    for (partitions, has_snapshot) in [(0, false), (0, true), (2, false), (2, true)] {
+        let mut cluster = cluster(1, partitions);
+        cluster.other_topic("acme/orders/__change_events-partition-7", &[]);
+        let then = cluster.now.time;
+        pause(&mut cluster);
+        delete_partition(&mut cluster, 0);
+        cluster.checkpoint(0, true);
+        if has_snapshot {
+            cluster.snapshot(0);
+        }
+        let reading = read(&Copier::new(&cluster).files(cluster.moment()), |inputs| inputs.as_of = Some(then));
+        assert_doubt(&reading, ORDERS, "erased-history", "may have been deleted since");
+    }
+}
+
+#[test]
+fn the_time_of_the_last_compacted_event_needs_no_ledger_before_the_horizon() {
+    let mut cluster = cluster(1, 0);
+    let (passed, then) = (last_ledger(&mut cluster), cluster.now.time);
+    cluster.publish(ORDERS, "t0", Some(9));
+    cluster.compact(LOG, None);
+    cluster.roll_over(LOG);
+    cluster.bookies[0].lose(passed, ..);
+    let reading = read(&Copier::new(&cluster).files(cluster.moment()), |inputs| inputs.as_of = Some(then));
+    assert_all_true(&reading, &cluster, "cluster");
+}
+
+#[test]
+fn a_horizon_from_a_compacted_ledgers_tags_may_hide_a_later_tombstone() {
+    let mut cluster = cluster(1, 0);
+    let mark = cluster.partition(LOG).mark;
+    cluster.move_cursor(LOG, mark, None);
+    cluster.roll_over(LOG);
+    let then = cluster.now.time;
+    pause(&mut cluster);
+    cluster.publish(ORDERS, "t0", None);
+    cluster.roll_over(LOG);
+    let (ledger, horizon) = cluster.write_compacted(LOG, None).unwrap();
+    let copied = cluster.moment();
+    cluster.move_cursor(LOG, horizon, Some(ledger));
+    cluster.trim(LOG);
+    let copier = Copier::new(&cluster);
+    let paths = [copier.bookie(0, copied), copier.ensemble(0, cluster.moment())];
+    assert_doubt(&read(&paths, |inputs| inputs.as_of = Some(then)), ORDERS, "erased-history", "whole only from");
+}
+
+#[test]
+fn a_log_is_gone_from_the_very_time_of_its_deletion() {
+    let mut cluster = cluster(1, 0);
+    delete_partition(&mut cluster, 0);
+    let deleted = cluster.moments[cluster.moment()].time;
+    let at = |time| read(&Copier::new(&cluster).files(cluster.moment()), |inputs| inputs.as_of = Some(time));
+    assert_doubt(&at(deleted - 1), ORDERS, "erased-history", "may have been deleted since");
+    assert_eq!((names(&at(deleted)), &at(deleted).report["verdict"]), (vec![IOT], &json!("complete")));
+}

@@ -63,3 +63,20 @@ fn an_exclusion_of_nothing_or_of_everything_is_named() {
     assert_eq!(Vec::from_iter(fates), ["left-out", "counted"]);
     assert_eq!(narrowed.report["warnings"], json!([]));
 }
+
+#[test]
+fn only_a_tree_of_managed_ledgers_lists_topics_and_a_bundle_keeps_its_own() {
+    let mut cluster = cluster(3, 0);
+    cluster.put("/managed-ledgers/globex/iot/persistent/t0", b"");
+    let (copier, now) = (Copier::new(&cluster), cluster.moment());
+    let dropping = |paths: &[PathBuf]| read(paths, |inputs| inputs.drop_missing_topics = true);
+    let without_topics = [copier.bookies(now), vec![copier.ensemble(1, now)], copier.all_stats(now)].concat();
+    assert!(dropping(&without_topics).error.contains("--drop-missing-topics"));
+
+    let narrowed = export(&copier.files(now), &[IOT.into()], &copier.fresh("bundle")).unwrap();
+    let reading = dropping(&[without_topics, vec![narrowed]].concat());
+    assert_eq!(
+        [reading.policies(ORDERS), reading.policies(IOT)],
+        [cluster.now.policies(ORDERS), ttls(IOT, &[("t0", 1)])]
+    );
+}

@@ -74,11 +74,7 @@ fn stats_from_before_the_last_events_are_noticed() {
     let mut cluster = cluster(1, 0);
     let taken = cluster.moment();
     cluster.publish(ORDERS, "t0", None);
-    let with_stats = |cluster: &Cluster| {
-        let copier = Copier::new(cluster);
-        plain(&[copier.bookies(cluster.moment()), copier.all_stats(taken)].concat())
-    };
-    assert_doubt(&with_stats(&cluster), ORDERS, "stale-metadata", "Take the stats again");
+    assert_doubt(&by_stats(&cluster, taken), ORDERS, "stale-metadata", "Take the stats again");
 }
 
 #[test]
@@ -114,7 +110,7 @@ fn a_ledger_whose_id_is_given_out_is_not_taken_for_deleted() {
         cluster.ensembles[0].put(clock, &format!("/ledgers/idgen/ID-{id:010}"), b"");
     }
     cluster.ensembles[0].put(clock, &ledger_path(next + 1), b"BookieMetadataFormatVersion\t2\n");
-    let reading = plain(&Copier::new(&cluster).files(cluster.moment()));
+    let reading = by_files(&cluster);
     assert_doubt(&reading, ORDERS, "unaccounted-ledger", &format!("ledger {next}"));
     assert_eq!(reading.policies(ORDERS), cluster.now.policies(ORDERS));
 }
@@ -152,24 +148,4 @@ fn a_compacted_ledger_that_reaches_past_the_stats_shows_them_stale() {
     let reading = plain(&[copier.bookies(cluster.moment()), copier.all_stats(taken)].concat());
     assert_doubt(&reading, ORDERS, "unaccounted-ledger", &format!(" {compacted}"));
     assert_eq!(reading.policies(ORDERS), cluster.now.policies(ORDERS));
-}
-
-#[test]
-fn without_metadata_an_unfinished_compacted_ledger_stands_only_for_what_it_reaches() {
-    let mut cluster = cluster(1, 0);
-    cluster.publish(ORDERS, "t2", Some(3));
-    cluster.roll_over(LOG);
-    cluster.compact(LOG, None);
-    cluster.trim(LOG);
-    cluster.checkpoint(0, true);
-    cluster.publish(ORDERS, "t0", None);
-    cluster.publish(ORDERS, "t1", Some(4));
-    let start = cluster.moment();
-    cluster.write_compacted(LOG, None);
-    let copier = Copier::new(&cluster);
-    for moment in start..=cluster.moment() {
-        let reading = plain(&copier.bookies(moment));
-        assert_doubt(&reading, ORDERS, "no-metadata", "no metadata");
-        assert_eq!(reading.policies(ORDERS), cluster.now.policies(ORDERS), "at {moment}");
-    }
 }

@@ -122,6 +122,31 @@ fn a_log_that_a_deleted_namespace_left_behind_is_named_and_left_out() {
 }
 
 #[test]
+fn a_stale_declaration_does_not_revive_a_namespace_whose_deletion_a_snapshot_hides() {
+    let mut cluster = cluster(1, 0);
+    cluster.split_ensemble();
+    cluster.delete_log(ORDERS, false);
+    cluster.create_log(ORDERS, 0);
+    cluster.publish(ORDERS, "t0", Some(9));
+    cluster.delete_namespace(ORDERS);
+    cluster.snapshot(1);
+    let reading = by_files(&cluster);
+    assert_eq!(names(&reading), [IOT]);
+    assert_eq!(reading.report["verdict"], "complete");
+}
+
+#[test]
+fn a_namespace_that_is_made_anew_has_the_log_that_was_left_behind() {
+    let mut cluster = cluster(3, 0);
+    cluster.delete_namespace(ORDERS);
+    let deleted = cluster.moment();
+    cluster.put("/admin/policies/acme/orders", b"{}");
+    let copier = Copier::new(&cluster);
+    let paths = [copier.files(cluster.moment()), vec![copier.ensemble(1, deleted)]].concat();
+    assert_all_true(&plain(&paths), &cluster, "cluster");
+}
+
+#[test]
 fn a_zookeeper_log_cut_or_lost_before_an_election_is_noticed() {
     let mut cluster = cluster(1, 0);
     cluster.snapshot(0);
@@ -149,7 +174,7 @@ fn a_ledger_whose_node_has_no_tags_still_exists() {
     let ledger = with_middle_ledger(&mut cluster);
     cluster.delete(&ledger_path(ledger));
     cluster.put(&ledger_path(ledger), b"BookieMetadataFormatVersion\t2\n");
-    let reading = plain(&Copier::new(&cluster).files(cluster.moment()));
+    let reading = by_files(&cluster);
     assert_all_true(&reading, &cluster, "cluster");
     assert_eq!(reading.namespace(ORDERS)["notes"], json!([]));
 }
@@ -160,10 +185,10 @@ fn a_namespace_that_is_still_served_is_not_deleted_by_one_tree() {
     cluster.split_ensemble();
     pause(&mut cluster);
     cluster.delete("/admin/policies/acme/orders");
-    assert_all_true(&plain(&Copier::new(&cluster).files(cluster.moment())), &cluster, "cluster");
+    assert_all_true(&by_files(&cluster), &cluster, "cluster");
     cluster.delete("/admin/local-policies/acme/orders");
-    let reading = plain(&Copier::new(&cluster).files(cluster.moment()));
-    assert_eq!(Vec::from_iter(reading.namespaces().map(|(name, _)| name)), [IOT]);
+    let reading = by_files(&cluster);
+    assert_eq!(names(&reading), [IOT]);
 }
 
 #[test]
@@ -175,7 +200,7 @@ fn a_later_tree_without_the_log_disputes_a_node_and_overrules_tags() {
     cluster.delete(node);
     let (copier, now) = (Copier::new(&cluster), cluster.moment());
     let by_tags = plain(&copier.files(now));
-    assert_eq!(Vec::from_iter(by_tags.namespaces().map(|(name, _)| name)), [IOT]);
+    assert_eq!(names(&by_tags), [IOT]);
     assert_eq!(by_tags.report["verdict"], "complete");
     let with_node = plain(&[copier.files(now), vec![copier.ensemble(0, early)]].concat());
     assert_doubt(&with_node, ORDERS, "may-be-deleted", "a list of topics");
@@ -190,6 +215,13 @@ fn a_compacted_ledger_that_outlived_its_log_is_deleted_by_bookkeepers_tree_alone
     cluster.delete_log(ORDERS, true);
     let (copier, now) = (Copier::new(&cluster), cluster.moment());
     let reading = plain(&[copier.bookie(0, now), copier.ensemble(2, now)]);
-    assert_eq!(Vec::from_iter(reading.namespaces().map(|(name, _)| name)), [IOT]);
+    assert_eq!(names(&reading), [IOT]);
     assert_eq!(fate(&reading, left_behind), "deleted");
+}
+
+#[test]
+fn a_tree_without_the_node_that_gives_out_ids_is_dated_by_its_ledgers() {
+    let mut cluster = cluster(1, 0);
+    cluster.delete("/ledgers/idgen");
+    assert_all_true(&by_files(&cluster), &cluster, "cluster");
 }
