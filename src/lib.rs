@@ -20,6 +20,7 @@ mod encoding;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
+mod layout;
 mod limits;
 mod metadata;
 pub mod ops;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io::Read as _;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -42,6 +43,8 @@ pub struct Access {
     pub timeout: Option<Duration>,
     /// Once this is set, the work stops at the next safe point.
     pub interrupt: Option<Arc<AtomicBool>>,
+    /// The most calls of the admin API in a second.
+    pub(crate) admin_rate: Option<NonZeroU32>,
 }
 
 impl fmt::Debug for Access {

@@ -34,7 +34,7 @@ pub struct Request {
     root: &'static str,
     /// Already escaped.
     path: String,
-    body: Option<Value>,
+    body: Option<String>,
 }
 
 impl Request {
@@ -43,7 +43,12 @@ impl Request {
     }
 
     pub fn change(action: String, method: Method, path: String, body: Option<Value>) -> Self {
-        Request { method, body, ..Request::get(action, path) }
+        Request { method, body: body.as_ref().map(Value::to_string), ..Request::get(action, path) }
+    }
+
+    /// For the few routes that take a string without JSON's quotes.
+    pub fn with_text(self, text: String) -> Self {
+        Request { body: Some(text), ..self }
     }
 
     pub fn under(self, root: &'static str) -> Self {
@@ -73,6 +78,7 @@ impl Cluster {
     }
 
     pub(super) fn call_once(&self, request: &Request) -> Result<Response, Error> {
+        self.rate_limit.iter().try_for_each(|limit| limit.wait(1, &self.retry_policy))?;
         self.admin.fail_over(|host| self.call_host(host, request))
     }
 
@@ -103,7 +109,7 @@ impl Cluster {
         let (head, mut body) = if request.method == Method::GET {
             self.run(builder.body(())?)?
         } else {
-            let body = request.body.as_ref().map(Value::to_string).unwrap_or_default();
+            let body = request.body.as_deref().unwrap_or_default();
             self.run(builder.header(header::CONTENT_TYPE, "application/json").body(body)?)?
         };
         Ok((head, body.with_config().limit(limits::ADMIN_ANSWER_BYTES).read_to_vec()?))

@@ -14,10 +14,13 @@ mod extent;
 pub mod frame;
 mod hosts;
 mod http;
+mod layout_reads;
+mod layout_writes;
 mod log_records;
 mod lookup;
 pub mod policy_routes;
 mod producer;
+mod rate;
 mod reader;
 mod retry;
 mod schemas;
@@ -40,6 +43,7 @@ pub use access::{Access, read_text};
 pub use admin::Served;
 pub use error::{Error, StorageFault};
 pub use producer::{Outgoing, Pace};
+pub use rate::RateLimit;
 pub use reader::{DeliveredLog, DeliveredPartition};
 pub use retry::RetryPolicy;
 pub use settings::Setting;
@@ -70,6 +74,8 @@ pub struct Cluster {
     credentials: Arc<Credentials>,
     agent: ureq::Agent,
     retry_policy: RetryPolicy,
+    /// For the calls of the admin API.
+    rate_limit: Option<Arc<RateLimit>>,
     /// For work that waits on the network, and so is not sized by the processors.
     workers: Arc<rayon::ThreadPool>,
     version: String,
@@ -101,6 +107,7 @@ impl Cluster {
             credentials: Arc::new(credentials),
             agent,
             retry_policy,
+            rate_limit: access.admin_rate.map(|rate| RateLimit::new(rate).into()),
             workers,
             version: String::new(),
         })

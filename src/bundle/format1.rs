@@ -128,6 +128,7 @@ impl From<Manifest> for super::Manifest {
             },
             evidence,
             provenance: Vec::new(),
+            layout: None,
             is_whole_live_cluster: offered.is_everything() && !stored.views.is_empty(),
             offered,
             lacks_dead_ledgers: stored.lacks_dead_ledgers,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::format2_layout::Layout;
 use super::format2_metadata::{Metadata, NamespaceScope};
 use super::stored::{Cookie, Damaged, Position, each};
 use crate::changelog::{self, bookies, evidence};
@@ -18,6 +19,14 @@ pub struct Manifest {
     is_whole_live_cluster: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     provenance: Vec<Provenance>,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    layout: Option<Layout>,
+}
+
+/// The one field of the manifest that is read apart from the others.
+#[derive(Deserialize)]
+pub struct OnlyLayout {
+    pub layout: Option<Layout>,
 }
 
 impl Manifest {
@@ -37,6 +46,7 @@ impl From<Manifest> for super::Manifest {
             live_reads: each(stored.live_reads),
             is_whole_live_cluster: stored.is_whole_live_cluster,
             provenance: each(stored.provenance),
+            layout: None,
         }
     }
 }
@@ -50,6 +60,7 @@ impl From<&super::Manifest> for Manifest {
             live_reads: own.live_reads.iter().map(Into::into).collect(),
             is_whole_live_cluster: own.is_whole_live_cluster,
             provenance: each(own.provenance.clone()),
+            layout: own.layout.as_ref().map(Into::into),
         }
     }
 }

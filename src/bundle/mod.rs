@@ -6,6 +6,7 @@
 
 mod format1;
 mod format2;
+mod format2_layout;
 mod format2_metadata;
 mod stored;
 
@@ -14,6 +15,7 @@ use std::ops::Range;
 
 use crate::bookkeeper::put_record_with_crc;
 use crate::changelog::{Evidence, LiveRead, Store};
+use crate::layout::Layout;
 use crate::metadata::{Metadata, NamespaceScope, Provenance};
 
 pub const MAGIC: [u8; 8] = *b"LLBUNDLE";
@@ -44,6 +46,8 @@ pub struct Manifest {
     pub is_whole_live_cluster: bool,
     /// Of the live reads.
     pub provenance: Vec<Provenance>,
+    /// [`open`] leaves it out, so that only the jobs which call [`layout`] pay for it.
+    pub layout: Option<Layout>,
 }
 
 /// Writes one sound copy of each entry of `ledgers`, under a CRC32C digest. Gives the number of entries and of bytes.
@@ -74,8 +78,8 @@ pub fn write(mut out: impl Write, manifest: &Manifest, store: &Store, ledgers: &
     out.flush().map(|()| (entries, size + 4))
 }
 
-/// Gives the manifest, and where the records are.
-pub fn open(file: &[u8]) -> Result<(Manifest, Range<usize>), Error> {
+/// Gives the format, all that lies between the header and the manifest, and the manifest's JSON.
+fn split(file: &[u8]) -> Result<(u32, &[u8], &[u8]), Error> {
     let (covered, checksum) = file.split_last_chunk().ok_or(Error::Checksum)?;
     if crc32c::crc32c(covered) != u32::from_be_bytes(*checksum) {
         return Err(Error::Checksum);
@@ -86,10 +90,27 @@ pub fn open(file: &[u8]) -> Result<(Manifest, Range<usize>), Error> {
         return Err(Error::Format(format));
     }
     let (mut body, size) = covered[HEADER_SIZE..].split_last_chunk().ok_or(Error::Checksum)?;
-    let mut take_last =
-        |size: usize| body.len().checked_sub(size).and_then(|at| body.split_off(at..)).ok_or(Error::Checksum);
-    let json = take_last(usize::try_from(u64::from_be_bytes(*size)).or(Err(Error::Checksum))?)?;
-    let unreadable = |error: serde_json::Error| Error::Manifest(error.to_string());
+    let json = take_last(&mut body, usize::try_from(u64::from_be_bytes(*size)).or(Err(Error::Checksum))?)?;
+    Ok((format, body, json))
+}
+
+fn take_last<'a>(body: &mut &'a [u8], size: usize) -> Result<&'a [u8], Error> {
+    body.len().checked_sub(size).and_then(|at| body.split_off(at..)).ok_or(Error::Checksum)
+}
+
+fn unreadable(error: serde_json::Error) -> Error {
+    Error::Manifest(error.to_string())
+}
+
+/// `None` for a bundle that was made without one.
+pub fn layout(file: &[u8]) -> Result<Option<Layout>, Error> {
+    let stored: format2::OnlyLayout = serde_json::from_slice(split(file)?.2).map_err(unreadable)?;
+    Ok(stored.layout.map(Into::into))
+}
+
+/// Gives the manifest, and where the records are.
+pub fn open(file: &[u8]) -> Result<(Manifest, Range<usize>), Error> {
+    let (format, mut body, json) = split(file)?;
     let (partition_sizes, mut manifest): (_, Manifest) = if format == 1 {
         let stored: format1::Manifest = serde_json::from_slice(json).map_err(unreadable)?;
         (stored.partition_sizes.clone(), stored.into())
@@ -99,7 +120,7 @@ pub fn open(file: &[u8]) -> Result<(Manifest, Range<usize>), Error> {
     };
     for (live_read, sizes) in manifest.live_reads.iter_mut().zip(partition_sizes).rev() {
         live_read.partitions =
-            sizes.iter().rev().map(|size| take_last(*size).map(<[u8]>::to_vec)).collect::<Result<_, _>>()?;
+            sizes.iter().rev().map(|size| take_last(&mut body, *size).map(<[u8]>::to_vec)).collect::<Result<_, _>>()?;
         live_read.partitions.reverse();
     }
     Ok((manifest, HEADER_SIZE..HEADER_SIZE + body.len()))

@@ -30,7 +30,7 @@ pub fn table<'a>(text: &mut Text, sides: [&str; 2], topics: impl IntoIterator<It
     text.table(["TOPIC", "STATUS", "FIELD", sides[0], sides[1]], rows);
 }
 
-fn value(value: &Value) -> Cell {
+pub fn value(value: &Value) -> Cell {
     if value.is_null() { cell("unset") } else { cell(value) }
 }
 

@@ -12,6 +12,7 @@ mod explain;
 mod export;
 mod generate_docs;
 mod inspect;
+mod move_cluster;
 mod progress;
 mod releases;
 mod repair;
@@ -84,6 +85,7 @@ enum Command {
     Check(check::Args),
     Diff(diff::Args),
     Export(export::Args),
+    Move(move_cluster::Args),
     Replay(replay::Args),
     Verify(verify::Args),
     Repair(repair::Args),
@@ -111,6 +113,7 @@ fn run(command: Command, console: &Console) -> Result<Exit, Error> {
         Command::Check(args) => args.run(console),
         Command::Diff(args) => args.run(console),
         Command::Export(args) => args.run(console),
+        Command::Move(args) => args.run(console),
         Command::Replay(args) => args.run(console),
         Command::Verify(args) => args.run(console),
         Command::Repair(args) => args.run(console),

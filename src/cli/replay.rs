@@ -30,15 +30,25 @@ pub struct Args {
     /// List each topic and field that changes
     #[arg(long)]
     show_changes: bool,
+    /// Publish no more than this many events a second
+    #[arg(long, value_name = "N")]
+    rate: Option<NonZeroU32>,
+    /// The cluster's name, if this role may not ask for it
+    #[arg(long, value_name = "NAME")]
+    cluster_name: Option<String>,
+    #[command(flatten)]
+    publishing: Publishing,
+}
+
+/// The flags that `replay` and `move` have in common.
+#[derive(clap::Args)]
+pub struct Publishing {
     /// Print offload credentials, which are otherwise masked
     #[arg(long)]
     show_secrets: bool,
     /// Where to save what changes [default: NAME.undo.avro, beside INPUT]
     #[arg(long, value_name = "FILE")]
     undo_file: Option<PathBuf>,
-    /// Publish no more than this many events a second
-    #[arg(long, value_name = "N")]
-    rate: Option<NonZeroU32>,
     /// Accept inputs that are not proven whole
     #[arg(long)]
     allow_unproven: bool,
@@ -47,29 +57,33 @@ pub struct Args {
     allow_incomplete: bool,
     #[command(flatten)]
     risks: Risks,
-    /// The cluster's name, if this role may not ask for it
-    #[arg(long, value_name = "NAME")]
-    cluster_name: Option<String>,
     #[command(flatten)]
     subject: InputsAndCluster,
 }
 
-impl Args {
-    pub fn run(self, console: &Console) -> Result<Exit, Error> {
+impl Publishing {
+    pub fn options(self) -> Options {
         let SubjectOptions { file, url, reading, destination, scope } = self.subject.options();
         let mut options = Options::new(file, url);
         options.access = reading.access.clone();
         (options.reading, options.destination, options.scope) = (reading, destination, scope);
-        options.execute = self.execute;
-        options.prune = self.prune;
-        options.show_changes = self.show_changes;
         options.show_secrets = self.show_secrets;
         options.undo_file = self.undo_file;
-        options.rate = self.rate;
         options.allow_unproven = self.allow_unproven;
         options.allow_incomplete = self.allow_incomplete;
         options.allow_invalid = self.risks.allow_invalid;
         options.allow_unchecked_peers = self.risks.allow_unchecked_peers;
+        options
+    }
+}
+
+impl Args {
+    pub fn run(self, console: &Console) -> Result<Exit, Error> {
+        let mut options = self.publishing.options();
+        options.execute = self.execute;
+        options.prune = self.prune;
+        options.show_changes = self.show_changes;
+        options.rate = self.rate;
         options.cluster_name = self.cluster_name;
         let outcome = replay::run(&options, &console.progress)?;
         outcome.inputs.iter().for_each(|report| console.warn_and_note(report));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ledgerlift::ops::{Change, Confidence, Coverage, NamespaceReport, Provenance, Report};
+use ledgerlift::ops::{Change, Confidence, Coverage, LayoutReport, NamespaceReport, Provenance, Report};
 use ledgerlift::{Counts, Fate, LedgerAccount, Verdict};
 
 use super::text::{BAD, BOLD, Cell, DOUBTFUL, GOOD, Text, cell, count, number, styled, time};
@@ -164,6 +164,17 @@ pub fn history(text: &mut Text, report: &Report) {
         )),
         None => text.line("The history is whole from its first stored event: nothing was compacted"),
     }
+}
+
+pub fn layout(text: &mut Text, layout: &LayoutReport) {
+    let counts = [(layout.tenants, "tenant"), (layout.namespaces, "namespace"), (layout.topics, "topic")];
+    let counts = counts.map(|(number, noun)| count(number, noun)).join(", ");
+    text.line(format_args!("The layout has {counts}. Verdict: {}", layout.verdict));
+}
+
+pub fn layout_warnings(text: &mut Text, layout: &LayoutReport) {
+    limited(text, BAD, "incomplete: the layout: ", layout.gaps.clone());
+    limited(text, DOUBTFUL, "warning: unproven: the layout: ", layout.doubts.clone());
 }
 
 pub fn changes(text: &mut Text, changes: &[Change]) {

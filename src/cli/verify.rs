@@ -138,7 +138,10 @@ pub fn render(text: &mut Text, outcome: &Outcome) {
     if wrong.len() > FINDINGS_SHOWN {
         text.line(format_args!("and {} more, which --json lists", wrong.len() - FINDINGS_SHOWN));
     }
+    render_totals(text, outcome);
+}
 
+pub fn render_totals(text: &mut Text, outcome: &Outcome) {
     let sum = |count: fn(&Namespace) -> u64| outcome.namespaces.iter().map(count).sum::<u64>();
     let (style, label) = match (outcome.matches, outcome.log_only) {
         (true, false) => (GOOD, "verified: "),

@@ -90,9 +90,19 @@ pub fn inputs(
 /// Reads the inputs, connects to the cluster, and converts for the release and the schema that its brokers have.
 pub fn load(request: &DesiredFrom<'_>, progress: &dyn Progress) -> Result<(TargetCluster, Desired), Error> {
     let DesiredFrom { inputs, destination, .. } = *request;
+    destination.mapping()?;
+    of_dataset(&pipeline::load(inputs, Needs::default(), progress)?, request, progress)
+}
+
+/// As [`load`], for inputs that have been read.
+pub fn of_dataset(
+    dataset: &Dataset,
+    request: &DesiredFrom<'_>,
+    progress: &dyn Progress,
+) -> Result<(TargetCluster, Desired), Error> {
+    let DesiredFrom { inputs, destination, .. } = *request;
     let mapping = destination.mapping()?;
-    let dataset = pipeline::load(inputs, Needs::default(), progress)?;
-    let folded = fold(&dataset, inputs, request.scope, progress)?;
+    let folded = fold(dataset, inputs, request.scope, progress)?;
 
     let mut brokers = TargetCluster::connect(request.url, request.access, likely_target(&folded).as_ref())?;
     let names: Vec<_> =

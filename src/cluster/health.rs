@@ -121,6 +121,9 @@ fn count_undecodable(brokers: &TargetCluster, dataset: &Dataset) -> usize {
 
 /// The namespace's own policies: null if the role may not see them, and `None` if there is no such namespace.
 pub fn settings(brokers: &TargetCluster, namespace: &str) -> Result<Option<Value>, crate::broker::Error> {
+    if let Some(planned) = brokers.planned_namespaces.get(namespace) {
+        return Ok(Some(planned.clone()));
+    }
     brokers
         .cluster
         .namespace_policies(namespace)

@@ -1,12 +1,13 @@
 //! What the jobs on clusters share: reading a cluster's logs, judging them, and writing to them.
 //!
-//! `replay/`, `repair/` and `verification` hold the steps of those jobs, and the other files what they have in common.
+//! `replay/`, `moving/`, `repair/` and `verification` hold the steps of those jobs, and the other files what they have in common.
 
 mod ailment;
 pub mod desired;
 pub mod guards;
 pub mod health;
 pub mod log;
+pub mod moving;
 pub mod peers;
 mod problem;
 pub mod publish;

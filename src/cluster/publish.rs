@@ -1,14 +1,12 @@
 //! Sends updates to the partitions where brokers would put them, at a pace that all threads share.
 
 use std::num::NonZeroU32;
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
 
 use super::TargetCluster;
 use super::log::partition_of;
 use super::target::RETAINING_SUBSCRIPTION;
 use super::updates::Update;
-use crate::broker::{Error, Outgoing, Pace, RetryPolicy};
+use crate::broker::{Error, Outgoing, Pace, RateLimit, RetryPolicy};
 use crate::progress::Progress;
 use crate::pulsar::Position;
 use crate::pulsar::names::LogName;
@@ -19,23 +17,16 @@ const STEPS: u32 = 10;
 /// Holds all threads together to one rate of events.
 pub struct Throttle<'a> {
     /// Events a second.
-    rate: Option<NonZeroU32>,
-    next_turn: Mutex<Instant>,
+    limit: Option<RateLimit>,
     retry_policy: &'a RetryPolicy,
     progress: &'a dyn Progress,
 }
 
 impl Pace for Throttle<'_> {
     fn admit(&self, desired: usize) -> Result<usize, Error> {
-        let Some(rate) = self.rate else { return Ok(desired) };
-        let count = (rate.get() / STEPS).max(1).min(desired.try_into().unwrap_or(u32::MAX));
-        let turn = {
-            let mut next = self.next_turn.lock().unwrap_or_else(PoisonError::into_inner);
-            let turn = Instant::now().max(*next);
-            *next = turn + Duration::from_secs(count.into()) / rate.get();
-            turn
-        };
-        self.retry_policy.sleep(turn.saturating_duration_since(Instant::now()))?;
+        let Some(limit) = &self.limit else { return Ok(desired) };
+        let count = (limit.per_second.get() / STEPS).max(1).min(desired.try_into().unwrap_or(u32::MAX));
+        limit.wait(count, self.retry_policy)?;
         Ok(count as usize)
     }
 
@@ -46,7 +37,7 @@ impl Pace for Throttle<'_> {
 
 impl TargetCluster {
     pub fn throttle<'a>(&'a self, rate: Option<NonZeroU32>, progress: &'a dyn Progress) -> Throttle<'a> {
-        Throttle { rate, next_turn: Instant::now().into(), retry_policy: self.cluster.retry_policy(), progress }
+        Throttle { limit: rate.map(RateLimit::new), retry_policy: self.cluster.retry_policy(), progress }
     }
 
     /// Keeps the logs from being trimmed, on the releases that lose policies once they are.
@@ -75,18 +66,16 @@ impl TargetCluster {
 
 #[cfg(test)]
 mod tests {
+    use std::time::{Duration, Instant};
+
     use super::*;
 
     #[test]
     fn threads_share_one_rate() {
         let retry_policy = RetryPolicy::new(&crate::broker::Access::default());
         let start = Instant::now();
-        let throttle = Throttle {
-            rate: NonZeroU32::new(200),
-            next_turn: start.into(),
-            retry_policy: &retry_policy,
-            progress: &(),
-        };
+        let throttle =
+            Throttle { limit: NonZeroU32::new(200).map(RateLimit::new), retry_policy: &retry_policy, progress: &() };
         std::thread::scope(|scope| {
             for _ in 0..4 {
                 scope.spawn(|| assert_eq!(throttle.admit(1_000), Ok(20)));

@@ -27,6 +27,8 @@ pub struct TargetCluster {
     pub target: Target,
     /// The cluster's name, once it has been asked for. Events from 2.10 on carry it.
     pub name: Option<String>,
+    /// The namespaces that a move has yet to create, each with its policies. A preflight takes them to exist.
+    pub planned_namespaces: BTreeMap<String, Value>,
     /// One broker's settings. Empty if the role may not see them.
     configuration: BTreeMap<String, Value>,
     /// The flags that reached this cluster, quoted for a shell.
@@ -52,6 +54,7 @@ impl TargetCluster {
             cluster,
             target,
             name: None,
+            planned_namespaces: BTreeMap::new(),
             configuration,
             access_flags,
             bookies: OnceLock::new(),

@@ -18,6 +18,7 @@ mod provenance;
 pub mod scope;
 mod source;
 pub mod stats;
+pub mod subtrees;
 pub mod tags;
 pub mod zookeeper;
 

@@ -161,9 +161,7 @@ impl Activity<'_> {
 
 /// A partition stands for its parent too, whose own node may be in another ensemble.
 fn add_topic(topics: &mut BTreeMap<String, BTreeSet<u64>>, TopicNode { namespace, encoded_name }: TopicNode<'_>) {
-    // Java's URL encoder writes a space as a plus.
-    let local = encoded_name.replace('+', " ");
-    let local = percent_encoding::percent_decode_str(&local).decode_utf8_lossy();
+    let local = names::url_decoded(encoded_name);
     let hashes = [&local, names::split_partition(&local).0].map(|local| topic_hash(namespace, local));
     topics.entry(namespace.to_owned()).or_default().extend(hashes);
 }
@@ -218,14 +216,18 @@ fn partition_count(node: &[u8]) -> Result<u32, pulsar::Error> {
 }
 
 /// The root of each tree that belongs to the cluster that is meant.
-struct Roots<'a>(BTreeMap<TreeKind, &'a str>);
+pub(super) struct Roots<'a>(BTreeMap<TreeKind, &'a str>);
 
 impl<'a> Roots<'a> {
     fn contains(&self, tree: TreeKind, root: &str) -> bool {
-        self.0.get(&tree) == Some(&root)
+        self.of(tree) == Some(root)
     }
 
-    fn choose(nodes: &[(&str, KnownPath<'a>, &Node<'_>)], cluster: Option<&str>) -> Result<Self, Error> {
+    pub(super) fn of(&self, tree: TreeKind) -> Option<&'a str> {
+        self.0.get(&tree).copied()
+    }
+
+    pub(super) fn choose(nodes: &[(&str, KnownPath<'a>, &Node<'_>)], cluster: Option<&str>) -> Result<Self, Error> {
         let roots_where = |has: &dyn Fn(&KnownPath<'a>, &Node<'_>) -> bool| -> BTreeSet<&'a str> {
             nodes.iter().filter(|(_, place, node)| has(place, node)).map(|(_, place, _)| place.root).collect()
         };

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::bundle;
-use crate::pipeline::{self, Error, Folded, Report, Validation, bundling, create_output};
+use crate::pipeline::{self, Error, Folded, LayoutReport, Report, Validation, bundling, create_output};
 use crate::policy::release::{KnownSchema, Release};
 use crate::source::{Body, Needs};
 use crate::{Inputs, Progress};
@@ -21,12 +21,14 @@ pub struct Options {
     pub output: PathBuf,
     /// Replace `output` if it exists.
     pub force: bool,
+    /// Also keep the tenants, namespaces, topics, schemas and subscriptions, which a move needs.
+    pub with_layout: bool,
 }
 
 impl Options {
     /// Everything in `inputs`, to a file that must not exist yet.
     pub fn new(inputs: Inputs, output: impl Into<PathBuf>) -> Self {
-        Options { inputs, output: output.into(), force: false }
+        Options { inputs, output: output.into(), force: false, with_layout: false }
     }
 }
 
@@ -47,6 +49,8 @@ pub struct Outcome {
     pub is_share: bool,
     /// A release to convert it for: the newest that may have written its events, and at least the default target.
     pub fitting_release: String,
+    /// The layout that it holds, if the options asked for one.
+    pub layout: Option<LayoutReport>,
 }
 
 /// Writes the bundle, whole or not at all.
@@ -56,8 +60,9 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
         return Err(Error::Usage("a bundle holds whole logs. Select topics or a time when you read it".into()));
     }
     let mut output = create_output(path, options.force, &inputs.paths)?;
-    let dataset =
-        pipeline::load(inputs, Needs { topic_list: true, nothing_is_fine: true, ..Needs::default() }, progress)?;
+    let needs = Needs { topic_list: true, layout: options.with_layout, nothing_is_fine: true, ..Needs::default() };
+    let mut dataset = pipeline::load(inputs, needs, progress)?;
+    let layout = options.with_layout.then(|| pipeline::take_layout(&mut dataset, inputs)).transpose()?;
     if dataset.was_read_from(path) {
         return Err(Error::OutputIsInput(path.clone()));
     }
@@ -74,12 +79,15 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
         }
     }
     let folded = Folded::new(&dataset, inputs, Validation::Live, progress);
+    let layout_report = layout.as_ref().map(LayoutReport::of);
     let is_share = live_reads.is_empty() && dataset.files.read > 0;
     if !is_share || inputs.require_complete {
         folded.require_usable()?;
+        layout_report.iter().try_for_each(|report| report.require_usable(inputs))?;
     }
 
-    let (manifest, ledgers) = bundling::select(&dataset, inputs, live_reads);
+    let (mut manifest, ledgers) = bundling::select(&dataset, inputs, live_reads);
+    manifest.layout = layout;
     let failed = |source| Error::write(path, source);
     let (entries, bytes) =
         bundle::write(BufWriter::new(&mut output.file), &manifest, &dataset.store, &ledgers).map_err(failed)?;
@@ -88,5 +96,5 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let releases = writers.filter_map(|id| dataset.schemas[*id].row()).flat_map(KnownSchema::releases);
     let fitting_release = releases.fold(Release::DEFAULT, Release::max).to_string();
     let (report, output) = (Report::of(&folded), path.display().to_string());
-    Ok(Outcome { report, output, entries, bytes, is_share, fitting_release })
+    Ok(Outcome { report, output, entries, bytes, is_share, fitting_release, layout: layout_report })
 }

@@ -7,6 +7,7 @@ pub mod diff;
 pub mod explain;
 pub mod export;
 pub mod inspect;
+pub mod move_cluster;
 pub mod releases;
 pub mod repair;
 pub mod replay;
@@ -14,5 +15,7 @@ pub mod verify;
 
 pub use crate::cluster::Problem;
 pub use crate::metadata::Provenance;
-pub use crate::pipeline::{Change, Confidence, Coverage, Destination, NamespaceReport, Recovered, Report};
+pub use crate::pipeline::{
+    Change, Confidence, Coverage, Destination, LayoutReport, NamespaceReport, Recovered, Report,
+};
 pub use crate::policy::scopes::Scope;

@@ -80,7 +80,7 @@ impl Options {
         Options { file: file.into(), url: url.into(), ..Options::default() }
     }
 
-    fn undo_path(&self) -> PathBuf {
+    pub(super) fn undo_path(&self) -> PathBuf {
         let beside = self.file.is_file().then(|| self.file.with_extension("undo.avro"));
         self.undo_file.clone().or(beside).unwrap_or_else(|| DEFAULT_UNDO_FILE.into())
     }
@@ -136,79 +136,120 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
         access,
         may_create_log: options.execute,
     };
-    let (mut brokers, mut desired) = desired::load(&request, progress)?;
-    let mut checked = check(options, &inputs, &desired, &mut brokers, progress)?;
-    if options.execute && checked.objections.problems.is_empty() {
-        checked.objections.problems = writing::open_logs(&brokers, &mut checked)?;
+    let loaded = desired::load(&request, progress)?;
+    let mut replay = Replay::check(options, &inputs, loaded, false, progress)?;
+    if options.execute && replay.checked.objections.problems.is_empty() {
+        replay.checked.objections.problems = writing::open_logs(&replay.brokers, &mut replay.checked)?;
     }
-
-    let (path, mut outcome) = (options.undo_path(), planned(options, &brokers, &desired, &checked));
-    let pruned = options.prune.then_some((scope, &inputs.topics));
-    let now = SavedFrom {
-        replay: Some(undo::fingerprint(&desired, &format!("{pruned:?}"))),
-        log_created: brokers.log_creation_time(checked.logs.values().flatten().next())?,
-        ..brokers.saved_from()
-    };
-    let undo = match UndoFile::examine(&path, &inputs.paths, brokers.encoder(), &now, &checked.plans) {
-        Ok(undo) => undo,
-        Err(problem) => {
-            outcome.problems.push(problem);
-            return Ok(outcome);
-        }
-    };
-    outcome.undo_file_kept = undo.is_kept();
-    outcome.older_undo_file = undo.older.as_ref().map(|older| older.display().to_string());
-    if let Some(older) =
-        outcome.older_undo_file.as_ref().filter(|_| undo.displaces_unfinished && outcome.problems.is_empty())
-    {
-        let path = path.display();
-        outcome.warnings.push(format!(
-            "{path} belongs to another replay, which was not finished. Executing this one moves it to {older}"
-        ));
-    }
-    if !options.execute || !outcome.problems.is_empty() {
-        return Ok(outcome);
-    }
-
-    undo.begin(brokers.encoder(), &now)?;
-    let unfinished = |source: Error| Error::Unfinished { source: source.into(), saved: path.clone() };
-    writing::publish(&brokers, &checked, options.rate, progress)
-        .and_then(|()| undo.finish(&inputs.paths))
-        .map_err(unfinished)?;
-    for (plan, counts) in checked.plans.iter().zip(&mut outcome.namespaces) {
-        counts.published = plan.updates.len() as u64;
-        desired.add(&counts.namespace, &plan.pruning);
-    }
-    let wait = brokers.cluster.retry_policy().timeout;
-    let questioning = Questioning { all: false, wait, may_nudge: true }.after(checked.events());
-    let verification = verification::compare(&brokers, &desired.states(), questioning, options.show_secrets, progress);
-    Ok(Outcome { executed: true, verification: Some(verification.map_err(unfinished)?), ..outcome })
+    let (mut outcome, undo) = replay.plan()?;
+    let Some(undo) = undo.filter(|_| options.execute && outcome.problems.is_empty()) else { return Ok(outcome) };
+    replay.publish(undo, &mut outcome, progress)?;
+    outcome.verification = Some(replay.verify(progress).map_err(|error| replay.unfinished(error))?);
+    Ok(outcome)
 }
 
-fn check(
-    options: &Options,
-    inputs: &Inputs,
-    desired: &Desired,
-    brokers: &mut TargetCluster,
-    progress: &dyn Progress,
-) -> Result<Checked, Error> {
-    let (nothing, by_name) = (Dataset::default(), Inputs { topics: inputs.topics.clone(), ..Inputs::default() });
-    let selection = Selection::new(&nothing, &by_name);
-    let is_selected =
-        |event: &Event<'_>| options.scope.is_none_or(|scope| scope.includes(event)) && selection.includes(event);
-    let request = preflight::PreflightOptions {
-        cluster_name: options.cluster_name.as_deref(),
-        choices: Choices {
-            prune: options.prune.then_some(&is_selected),
-            list_changes: options.show_changes,
-            show_secrets: options.show_secrets,
-        },
-        accepted: Accepted { invalid: options.allow_invalid, unchecked_peers: options.allow_unchecked_peers },
-        allow_unproven: options.allow_unproven,
-        allow_incomplete: options.allow_incomplete || inputs.salvage,
-        allow_loss: options.destination.allow_loss,
-    };
-    preflight::run(&request, desired, brokers, progress)
+/// A replay that has been checked. A move takes the same steps, with its own between them.
+pub(super) struct Replay<'a> {
+    options: &'a Options,
+    inputs: &'a Inputs,
+    pub brokers: TargetCluster,
+    pub desired: Desired,
+    pub checked: Checked,
+}
+
+impl<'a> Replay<'a> {
+    /// With `keeps_differing`, the sets that the cluster has with other values are only listed.
+    pub fn check(
+        options: &'a Options,
+        inputs: &'a Inputs,
+        (mut brokers, desired): (TargetCluster, Desired),
+        keeps_differing: bool,
+        progress: &dyn Progress,
+    ) -> Result<Self, Error> {
+        let (nothing, by_name) = (Dataset::default(), Inputs { topics: inputs.topics.clone(), ..Inputs::default() });
+        let selection = Selection::new(&nothing, &by_name);
+        let is_selected =
+            |event: &Event<'_>| options.scope.is_none_or(|scope| scope.includes(event)) && selection.includes(event);
+        let request = preflight::PreflightOptions {
+            cluster_name: options.cluster_name.as_deref(),
+            choices: Choices {
+                prune: options.prune.then_some(&is_selected),
+                keeps_differing,
+                list_changes: options.show_changes,
+                show_secrets: options.show_secrets,
+            },
+            accepted: Accepted { invalid: options.allow_invalid, unchecked_peers: options.allow_unchecked_peers },
+            allow_unproven: options.allow_unproven,
+            allow_incomplete: options.allow_incomplete || inputs.salvage,
+            allow_loss: options.destination.allow_loss,
+        };
+        let checked = preflight::run(&request, &desired, &mut brokers, progress)?;
+        Ok(Replay { options, inputs, brokers, desired, checked })
+    }
+
+    /// The plan, and what is to become of the undo file, unless that is one of the plan's problems. Changes nothing.
+    pub fn plan(&self) -> Result<(Outcome, Option<(UndoFile, SavedFrom)>), Error> {
+        let Replay { options, inputs, brokers, desired, checked } = self;
+        let (path, mut outcome) = (options.undo_path(), planned(options, brokers, desired, checked));
+        let pruned = options.prune.then_some((options.scope, &inputs.topics));
+        let now = SavedFrom {
+            replay: Some(undo::fingerprint(desired, &format!("{pruned:?}"))),
+            log_created: brokers.log_creation_time(checked.logs.values().flatten().next())?,
+            ..brokers.saved_from()
+        };
+        let undo = match UndoFile::examine(&path, &inputs.paths, brokers.encoder(), &now, &checked.plans) {
+            Ok(undo) => undo,
+            Err(problem) => {
+                outcome.problems.push(problem);
+                return Ok((outcome, None));
+            }
+        };
+        outcome.undo_file_kept = undo.is_kept();
+        outcome.older_undo_file = undo.older.as_ref().map(|older| older.display().to_string());
+        if let Some(older) =
+            outcome.older_undo_file.as_ref().filter(|_| undo.displaces_unfinished && outcome.problems.is_empty())
+        {
+            let path = path.display();
+            outcome.warnings.push(format!(
+                "{path} belongs to another replay, which was not finished. Executing this one moves it to {older}"
+            ));
+        }
+        Ok((outcome, Some((undo, now))))
+    }
+
+    /// Saves the undo file and publishes. The logs must be open, and the other arguments come from [`Replay::plan`].
+    pub fn publish(
+        &mut self,
+        (undo, now): (UndoFile, SavedFrom),
+        outcome: &mut Outcome,
+        progress: &dyn Progress,
+    ) -> Result<(), Error> {
+        undo.begin(self.brokers.encoder(), &now)?;
+        writing::publish(&self.brokers, &self.checked, self.options.rate, progress)
+            .and_then(|()| undo.finish(&self.inputs.paths))
+            .map_err(|error| self.unfinished(error))?;
+        for (plan, counts) in self.checked.plans.iter().zip(&mut outcome.namespaces) {
+            counts.published = plan.updates.len() as u64;
+            self.desired.add(&counts.namespace, &plan.pruning);
+        }
+        outcome.executed = true;
+        Ok(())
+    }
+
+    /// How long, and how, the brokers are asked about what this replay publishes.
+    pub fn questioning(&self) -> Questioning {
+        let wait = self.brokers.cluster.retry_policy().timeout;
+        Questioning { all: false, wait, may_nudge: self.options.execute }.after(self.checked.events())
+    }
+
+    pub fn verify(&self, progress: &dyn Progress) -> Result<verify::Outcome, Error> {
+        let states = self.desired.states();
+        verification::compare(&self.brokers, &states, self.questioning(), self.options.show_secrets, progress)
+    }
+
+    fn unfinished(&self, error: Error) -> Error {
+        Error::Unfinished { source: error.into(), saved: self.options.undo_path() }
+    }
 }
 
 fn planned(options: &Options, brokers: &TargetCluster, desired: &Desired, checked: &Checked) -> Outcome {

@@ -57,7 +57,10 @@ impl<'a> Arrangement<'a> {
             Arrangement { folded, conversion, mode, groups: BTreeMap::new(), lost_scopes: Tally::default() };
         let mapped = conversion.iter().flat_map(|conversion| conversion.mapping.namespaces.keys());
         if let Some(absent) = mapped.into_iter().find(|old| {
-            folded.inputs.selects(old) && folded.namespaces.iter().all(|namespace| namespace.source.name != **old)
+            let is_in_layout = folded.dataset.layout_namespaces.contains(*old);
+            folded.inputs.selects(old)
+                && !is_in_layout
+                && folded.namespaces.iter().all(|namespace| namespace.source.name != **old)
         }) {
             let hint = crate::avro::json::suggestion(
                 absent,

@@ -41,6 +41,7 @@ pub fn select(dataset: &Dataset, inputs: &Inputs, live_reads: Vec<LiveRead>) -> 
         is_whole_live_cluster: dataset.covers_cluster && !live_reads.is_empty(),
         live_reads,
         provenance: dataset.provenance.clone(),
+        layout: None,
     };
     (manifest, ledgers.into_iter().collect())
 }

@@ -27,6 +27,11 @@ pub enum Error {
     /// The report has the doubts.
     #[error("the inputs are not proven complete, which --require-complete asks for, so nothing was written")]
     Unproven(Box<Report>),
+    #[error(
+        "the layout is {verdict}, so nothing was written: {reason}. Select other namespaces, or go on with what is \
+         known with --salvage"
+    )]
+    Layout { verdict: crate::Verdict, reason: String },
     /// The list has the fields and topics.
     #[error(
         "the target cannot hold some values, so nothing was written. Choose another --to, or accept that with --allow-loss"
@@ -55,6 +60,9 @@ pub enum Error {
     /// The cluster may have been changed in part.
     #[error("{source}. The work is not finished, and the same command finishes it. The earlier policies are saved in {}", saved.display())]
     Unfinished { source: Box<Error>, saved: PathBuf },
+    /// The cluster may have a part of the layout.
+    #[error("{0}. The move is not finished, and the same command finishes it")]
+    MoveUnfinished(Box<Error>),
     #[error(
         "the schema settings of {namespace} are still relaxed: {source}. The next run restores them, as does: {commands}"
     )]

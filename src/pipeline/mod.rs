@@ -1,7 +1,8 @@
 //! What the jobs on inputs share: load, fold, recover, order, convert and report.
 //!
 //! Each file imports only from those before it in this order: `report`, `change`, `error`, `load`, `output`,
-//! `destination`, `selection`, `recover`, `folded`, `summary`, `arrange`, `history`, `checks`, `bundling`.
+//! `destination`, `selection`, `recover`, `folded`, `summary`, `arrange`, `history`, `checks`, `bundling`,
+//! `layout_report`.
 
 mod arrange;
 pub mod bundling;
@@ -11,6 +12,7 @@ mod destination;
 mod error;
 mod folded;
 pub mod history;
+mod layout_report;
 mod load;
 mod output;
 mod recover;
@@ -23,6 +25,7 @@ pub use change::Change;
 pub use destination::{Conversion, Destination, KeptScopes};
 pub use error::Error;
 pub use folded::{Folded, FoldedNamespace, Validation};
+pub use layout_report::{LayoutReport, take_layout};
 pub use load::load;
 pub use output::create_output;
 pub use recover::LostBy;

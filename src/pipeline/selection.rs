@@ -34,6 +34,11 @@ impl<'a> Selection<'a> {
         self.existing_topics.is_some_and(|dataset| dataset.lacks_topic(&event.topic_name()))
     }
 
+    /// Whether `--topic` selects the topic with this full name.
+    pub fn includes_topic(&self, name: &str) -> bool {
+        self.globs.is_empty() || self.matches_a_glob(name)
+    }
+
     /// A glob may match the full name, the name from the tenant on, or the local name.
     fn matches_a_glob(&self, name: &str) -> bool {
         let spellings = [name, Topic::without_domain(name), Topic::parse(name).map_or("", |topic| topic.local)];

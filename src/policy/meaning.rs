@@ -55,10 +55,15 @@ impl CanonicalPolicies {
     }
 
     pub fn differences(&self, other: &CanonicalPolicies) -> Vec<FieldDifference> {
-        let mut found = Vec::new();
-        compare(&self.0, &other.0, "", &mut found);
-        found
+        differences(&self.0, &other.0)
     }
+}
+
+/// The fields in which two objects differ, at any depth.
+pub fn differences(a: &Map<String, Value>, b: &Map<String, Value>) -> Vec<FieldDifference> {
+    let mut found = Vec::new();
+    compare(a, b, "", &mut found);
+    found
 }
 
 fn prune(fields: &mut Map<String, Value>, path: &str) {

@@ -142,6 +142,13 @@ impl Release {
         !self.has(&[Release::new(2, 7, 3), Release::new(2, 8, 1)])
     }
 
+    /// Whether a broker may stop following its logs once it applies a policy to a topic with a subscription that has had
+    /// no consumer. On 2.8, `PersistentTopic.onUpdate` throws on the dispatcher that such a subscription lacks. 2.10 is
+    /// the first line that is known not to.
+    pub(crate) fn stalls_on_idle_subscriptions(self) -> bool {
+        self < Release::new(2, 10, 0)
+    }
+
     /// Whether its brokers can read a tombstone. Before apache/pulsar#11928 they throw, and stop following the log.
     pub(crate) fn reads_tombstones(self) -> bool {
         self >= Release::new(2, 8, 2)

@@ -67,6 +67,16 @@ pub fn split_partition(name: &str) -> (&str, Option<u32>) {
     split.unwrap_or((name, None))
 }
 
+/// The local name of a topic's partition, or without an `index` that of the topic.
+pub fn partition_name(local: &str, index: Option<u32>) -> String {
+    index.map_or_else(|| local.to_owned(), |index| format!("{local}{PARTITION_SUFFIX}{index}"))
+}
+
+/// The name of a topic or a cursor, from that of its node. Java's URL encoder writes a space as a plus.
+pub fn url_decoded(encoded: &str) -> String {
+    percent_encoding::percent_decode_str(&encoded.replace('+', " ")).decode_utf8_lossy().into_owned()
+}
+
 /// One `__change_events` topic, or one partition of it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LogName {
@@ -101,10 +111,7 @@ impl LogName {
 
     /// `__change_events`, with the partition's suffix if there is one.
     pub fn local(&self) -> String {
-        match self.partition {
-            Some(index) => format!("{CHANGE_EVENTS}{PARTITION_SUFFIX}{index}"),
-            None => CHANGE_EVENTS.to_owned(),
-        }
+        partition_name(CHANGE_EVENTS, self.partition)
     }
 }
 

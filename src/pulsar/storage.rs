@@ -65,8 +65,12 @@ fn decode_node<T: Message + Default>(node: &[u8], what: &'static str) -> Result<
     T::decode(&plain[..]).map_err(|_| Error::Malformed(what))
 }
 
+pub fn managed_ledger_node(node: &[u8]) -> Result<proto::ManagedLedger, Error> {
+    decode_node(node, "list of ledgers")
+}
+
 pub fn managed_ledger(node: &[u8]) -> Result<Vec<ListedLedger>, Error> {
-    let stored: proto::ManagedLedger = decode_node(node, "list of ledgers")?;
+    let stored = managed_ledger_node(node)?;
     let listed = |ledger: &proto::managed_ledger::Ledger| ListedLedger {
         id: ledger.id,
         entries: ledger.entries.filter(|entries| *entries > 0),
@@ -90,6 +94,12 @@ pub fn cursor_node(node: &[u8]) -> Result<Cursor, Error> {
     })
 }
 
+pub fn cursor_property_names(node: &[u8]) -> Result<Vec<String>, Error> {
+    let stored: proto::CursorNode = decode_node(node, "cursor")?;
+    let of_numbers = stored.properties.into_iter().map(|property| property.name);
+    Ok(of_numbers.chain(stored.text_properties.into_iter().map(|property| property.name)).collect())
+}
+
 /// The cursor as an entry of its ledger records it.
 pub fn cursor_entry(payload: &[u8]) -> Result<Cursor, Error> {
     let stored = proto::CursorEntry::decode(payload).map_err(|_| Error::Malformed("cursor position"))?;
@@ -106,6 +116,16 @@ fn locations(index: Vec<proto::SchemaIndex>) -> Vec<SchemaLocation> {
 
 pub fn schema_locator(node: &[u8]) -> Result<Vec<SchemaLocation>, Error> {
     Ok(locations(decode_node::<proto::SchemaLocator>(node, "schema locator")?.versions))
+}
+
+/// Each version in a schema's locator with the entry that holds it, oldest first.
+pub fn schema_entries(node: &[u8]) -> Result<Vec<(i64, Position)>, Error> {
+    let index = decode_node::<proto::SchemaLocator>(node, "schema locator")?.versions;
+    let place = |item: &proto::SchemaIndex| Position { ledger: item.position.ledger, entry: item.position.entry };
+    let mut entries: Vec<_> = index.iter().map(|item| (item.version, place(item))).collect();
+    entries.retain(|(_, entry)| entry.ledger >= 0);
+    entries.sort();
+    Ok(entries)
 }
 
 /// `None` for any other payload, and for the version that marks a deletion.

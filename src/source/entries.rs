@@ -123,6 +123,10 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    pub fn also_keep(&mut self, ledgers: impl Iterator<Item = i64>) {
+        self.is_wanted.extend(ledgers.map(|ledger| (ledger, true)));
+    }
+
     /// Whether the ledger's entries are kept. `None` if only their content can tell.
     fn wants(&self, ledger: i64) -> Option<bool> {
         let is_deleted = || self.deletions.is_some_and(|tree| tree.is_past_and_gone(ledger));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::namespace::{Body, LoadedNamespace, Records};
 use super::walk::{self, Input, InputKind};
-use super::{Dataset, Error, Inputs, Needs, as_url, is_on_disk, json_lines, live, provenance, rocksdb};
+use super::{Dataset, Error, Inputs, Needs, as_url, is_on_disk, json_lines, layout_live, live, provenance, rocksdb};
 use crate::avro::json::suggestion;
 use crate::broker::Cluster;
 use crate::changelog::{Assessment, Doubt, Gap, GapKind, Verdict};
@@ -43,6 +43,9 @@ impl Dataset {
         for url in inputs.paths.iter().filter_map(|path| as_url(path)).filter(|_| !inputs.from_bookies) {
             let cluster = Cluster::connect(url, &inputs.access)?;
             dataset.provenance.push(provenance::of_cluster(&cluster)?);
+            if needs.layout {
+                dataset.add_layout(layout_live::read_all(&cluster, inputs, progress)?);
+            }
             let live_reads = live::read(&cluster, inputs, progress)?;
             // A live cluster cannot list the namespaces that were deleted after the time in `--as-of`.
             dataset.covers_cluster |= inputs.as_of.is_none();

@@ -17,6 +17,7 @@ use crate::bundle::{self, Manifest};
 use crate::changelog::ledger_kinds::LedgerKinds;
 use crate::changelog::store::FileRuns;
 use crate::changelog::{self, Evidence, Store};
+use crate::layout::Layout;
 use crate::metadata::NamespaceScope;
 use crate::progress::Progress;
 
@@ -63,6 +64,9 @@ impl Dataset {
             .collect();
 
         self.load_metadata(walked, &mut bundles, &mut wire, with_topics)?;
+        if needs.layout {
+            self.load_layout(&walked.inputs, &inputs.scope())?;
+        }
         let mut evidence = Evidence::default();
         for Bundle { input, manifest, .. } in &mut bundles {
             evidence.merge(std::mem::take(&mut manifest.evidence));
@@ -85,6 +89,7 @@ impl Dataset {
         evidence.merge(std::mem::take(&mut wire.evidence));
         let gathered = (std::mem::take(&mut wire.files), evidence);
         self.scan_entries(walked, &bundles, gathered, (inputs, with_dead), progress)?;
+        self.finish_layout();
         self.resolve_logs(inputs)?;
         self.add_findings(wire, inputs);
         Ok(())
@@ -146,7 +151,8 @@ impl Dataset {
         progress: &dyn Progress,
     ) -> Result<(), Error> {
         let verifier = self.verifier(inputs)?;
-        let scanner = Scanner::new(&self.metadata, inputs, with_dead, &verifier, progress);
+        let mut scanner = Scanner::new(&self.metadata, inputs, with_dead, &verifier, progress);
+        scanner.also_keep(self.layout.iter().flat_map(Layout::wanted_entries).map(|entry| entry.ledger));
         let scanned = scanner.scan_all(&walked.inputs)?;
         let gone = walked.inputs.iter().zip(&scanned).filter(|(_, scanned)| scanned.is_none());
         let vanished: Vec<_> = walked.vanished.iter().chain(gone.map(|(input, _)| &input.path)).cloned().collect();
@@ -204,7 +210,8 @@ impl Dataset {
             ));
         }
         self.covers_cluster |= resolved.covers_cluster;
-        (self.ledger_accounts, self.mentioned_namespaces) = (resolved.accounts, resolved.namespaces);
+        self.ledger_accounts = resolved.accounts;
+        self.mentioned_namespaces.extend(resolved.namespaces);
         self.notes.extend(resolved.notes);
         Ok(())
     }

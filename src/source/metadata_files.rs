@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use super::content::Content;
 use super::walk::{Input, InputKind};
 use super::{Error, text};
 use crate::metadata::{self, Ledgers, Metadata, Source, ledger_list, tags};
@@ -91,7 +92,7 @@ impl MetadataFiles {
 
 /// The files of each ZooKeeper server. A folder with both snapshots and logs is one server's. Of the others, each
 /// `dataLogDir` goes with the `dataDir` whose path has the most in common with its own.
-fn zookeeper_members(inputs: &[Input]) -> Vec<Vec<&Input>> {
+pub(super) fn zookeeper_members(inputs: &[Input]) -> Vec<Vec<&Input>> {
     let folders_with =
         |kind| inputs.iter().filter(|input| input.kind == kind).map(Input::folder).collect::<BTreeSet<_>>();
     let (with_snapshots, with_logs) = (folders_with(InputKind::Snapshot), folders_with(InputKind::TransactionLog));
@@ -108,39 +109,52 @@ fn zookeeper_members(inputs: &[Input]) -> Vec<Vec<&Input>> {
     members.into_values().collect()
 }
 
-fn read_zookeeper(
-    inputs: &[&Input],
-    cluster: Option<&str>,
-    with_topics: bool,
-    notes: &mut Vec<String>,
-) -> Result<Source, Error> {
-    let mut contents = Vec::new();
-    for input in inputs {
-        let misnamed =
-            "ZooKeeper's files must keep their names, such as snapshot.1f and log.20, which say where each starts";
-        let first_zxid = zookeeper::zxid_in_name(input.file_name()).ok_or_else(|| input.invalid(misnamed))?;
-        // A compressed snapshot that cannot be unpacked is one more damaged snapshot.
-        let content = match input.content() {
-            Err(Error::Read { source, .. }) if input.kind == InputKind::Snapshot && source.raw_os_error().is_none() => {
-                None
-            }
-            content => Some(content?),
-        };
-        contents.push((input, first_zxid, content));
+/// One ZooKeeper server's files, each with the transaction id that it starts from.
+pub(super) struct MemberFiles<'a>(Vec<(&'a Input, i64, Option<Content>)>);
+
+impl<'a> MemberFiles<'a> {
+    pub fn open(inputs: &[&'a Input]) -> Result<Self, Error> {
+        let mut contents = Vec::new();
+        for &input in inputs {
+            let misnamed =
+                "ZooKeeper's files must keep their names, such as snapshot.1f and log.20, which say where each starts";
+            let first_zxid = zookeeper::zxid_in_name(input.file_name()).ok_or_else(|| input.invalid(misnamed))?;
+            // A compressed snapshot that cannot be unpacked is one more damaged snapshot.
+            let content = match input.content() {
+                Err(Error::Read { source, .. })
+                    if input.kind == InputKind::Snapshot && source.raw_os_error().is_none() =>
+                {
+                    None
+                }
+                content => Some(content?),
+            };
+            contents.push((input, first_zxid, content));
+        }
+        Ok(MemberFiles(contents))
     }
-    let files = |kind| {
-        let of_kind = contents.iter().filter(|(input, ..)| input.kind == kind);
+
+    pub fn of_kind(&self, kind: InputKind) -> Vec<zookeeper::File<'_>> {
+        let of_kind = self.0.iter().filter(|(input, ..)| input.kind == kind);
         of_kind
             .map(|(input, first_zxid, content)| zookeeper::File {
                 name: &input.name,
                 first_zxid: *first_zxid,
                 bytes: content.as_deref().unwrap_or_default(),
             })
-            .collect::<Vec<_>>()
-    };
+            .collect()
+    }
+}
+
+fn read_zookeeper(
+    inputs: &[&Input],
+    cluster: Option<&str>,
+    with_topics: bool,
+    notes: &mut Vec<String>,
+) -> Result<Source, Error> {
+    let files = MemberFiles::open(inputs)?;
     let read = metadata::zookeeper::source(
-        &files(InputKind::Snapshot),
-        &files(InputKind::TransactionLog),
+        &files.of_kind(InputKind::Snapshot),
+        &files.of_kind(InputKind::TransactionLog),
         cluster,
         with_topics,
     );

@@ -6,6 +6,8 @@ mod entries;
 mod events;
 mod infer;
 mod json_lines;
+mod layout_files;
+pub mod layout_live;
 pub mod live;
 mod load;
 mod logs;
@@ -28,6 +30,7 @@ pub use self::topic_list::TopicList;
 use self::walk::{Identity, Input};
 use crate::changelog::ledger_kinds::LedgerKinds;
 use crate::changelog::{LedgerAccount, Store};
+use crate::layout::Layout;
 use crate::metadata::{Metadata, NamespaceScope, Provenance, scope};
 use crate::policy::schema::{Schema, SchemaId, Schemas};
 use crate::replay_file;
@@ -101,6 +104,7 @@ impl Inputs {
 pub struct Needs {
     pub dead_ledgers: bool,
     pub topic_list: bool,
+    pub layout: bool,
     /// One bookie's share may hold nothing at all.
     pub nothing_is_fine: bool,
 }
@@ -178,6 +182,10 @@ pub struct Dataset {
     pub store: Store,
     pub metadata: Metadata,
     pub kinds: LedgerKinds,
+    /// Of the selected namespaces, if the job needs it and the inputs have one.
+    pub layout: Option<Layout>,
+    /// The names of its namespaces, which may have no topic policies. They stay when a job takes the layout out.
+    pub layout_namespaces: HashSet<String>,
     /// Of the replay files among the inputs.
     pub replay_headers: Vec<replay_file::ReplayHeader>,
     /// What became of each ledger of events that was looked into.

@@ -130,10 +130,18 @@ impl Moved {
         // The cluster holds the result of an earlier move, which must be cleared first.
         lab.run("replay busy.undo.avro --url URL --execute").exits(0);
         let (topic, ttl) = self.witness("acme/wide", "/messageTTLInSeconds");
-        let runbook = Runbook::open("move", lab, &[("OLD_FILES", FILES), ("NEW", &lab.url()), ("RELEASE", "2.8.2")]);
-        for (section, expected) in
-            [("Days before", &Value::Null), ("In the window", ttl), ("How to go back", &Value::Null)]
-        {
+        let runbook = Runbook::open(
+            "move",
+            lab,
+            &[
+                ("OLD_FILES", FILES),
+                ("NEW", &lab.url()),
+                ("OLD_NAME", "lab"),
+                ("NEW_NAME", "lab"),
+                ("RELEASE", "2.8.2"),
+            ],
+        );
+        for (section, expected) in [("Topic policies alone", ttl), ("How to go back", &Value::Null)] {
             runbook.follow(section);
             lab.await_policy(topic, "messageTTL", "", expected);
         }

@@ -65,6 +65,8 @@ pub enum PlannedAction {
 pub struct Choices<'a> {
     /// Which of the sets that only the cluster has are cleared. `None` keeps them all.
     pub prune: Option<&'a (dyn Fn(&Event<'_>) -> bool + Sync)>,
+    /// A set that the cluster has with other values is counted and described, and not published.
+    pub keeps_differing: bool,
     pub list_changes: bool,
     pub show_secrets: bool,
 }
@@ -79,6 +81,9 @@ pub struct NamespacePlan {
     pub earlier: Vec<Update>,
     /// What converting `earlier` to the cluster's schema did.
     pub earlier_changes: Vec<Change>,
+    /// Each set that the cluster has with other values: its topic, whether it is global, and the fields, unmasked, with
+    /// the desired value as `a`.
+    pub differing: Vec<(String, bool, Vec<FieldDifference>)>,
 }
 
 pub fn for_namespace(
@@ -89,7 +94,7 @@ pub fn for_namespace(
 ) -> Result<NamespacePlan, Error> {
     let mut summary = Namespace { namespace: desired.name.to_owned(), ..Namespace::default() };
     let comparisons = desired.sets().compare(present)?;
-    let mut changed = Vec::new();
+    let (mut changed, mut differing) = (Vec::new(), Vec::new());
     for pair in &comparisons {
         let is_pruned = || choices.prune.zip(pair.b).is_some_and(|(selects, event)| selects(event));
         let (count, action) = match pair.relation {
@@ -102,6 +107,12 @@ pub fn for_namespace(
         };
         *count += 1;
         let Some(action) = action else { continue };
+        if let Relation::Differs(fields) = &pair.relation {
+            differing.push((String::from_utf8_lossy(pair.topic).into_owned(), pair.global, fields.clone()));
+            if choices.keeps_differing {
+                continue;
+            }
+        }
         changed.push(pair);
         if choices.list_changes {
             summary.changes.push(describe(pair, action, [present, desired.sets()], choices.show_secrets)?);
@@ -119,7 +130,7 @@ pub fn for_namespace(
         encoder.convert(present.schemas, updates.iter().filter_map(|update| present.find(update.subject())))?;
     let created = updates.iter().map(Update::subject).filter(|subject| present.find(*subject).is_none());
     earlier.extend(encoder.empty_updates(created)?);
-    Ok(NamespacePlan { summary, updates, pruning, earlier, earlier_changes: change::list(tally) })
+    Ok(NamespacePlan { summary, updates, pruning, earlier, earlier_changes: change::list(tally), differing })
 }
 
 fn describe(

@@ -193,6 +193,12 @@ fn check_namespace(
 
     let present = PolicySets::of_log(&present);
     let plan = plan::for_namespace(brokers.encoder(), desired, present, request.choices)?;
+    if !plan.updates.is_empty()
+        && let Err(error) = try_a_producer(brokers, &cluster_log.delivered)
+    {
+        objections.problems.push(refusal(brokers, name, error)?);
+        return Ok(());
+    }
     if let Some(fields) = lost_fields(&plan.earlier_changes).filter(|_| !request.allow_loss) {
         let problem = format!("the log has values that its brokers, and so the undo file, cannot hold: {fields}");
         let backup = brokers.reading_command("export", &["--namespace", name, "-o", "before.bundle"]);
@@ -210,15 +216,21 @@ fn check_namespace(
 }
 
 fn read_log(brokers: &TargetCluster, namespace: &str) -> Result<ClusterLog, broker::Error> {
-    let cluster_log = ClusterLog::read(&brokers.cluster, namespace)?;
-    let (delivered, own) = (&cluster_log.delivered, brokers.target.schema.text.trim());
-    // Only a producer shows whether the role may publish. One with the latest stored schema stores nothing.
+    if brokers.planned_namespaces.contains_key(namespace) {
+        return Ok(ClusterLog::of(namespace, broker::DeliveredLog::default(), None));
+    }
+    ClusterLog::read(&brokers.cluster, namespace)
+}
+
+/// Only a producer shows whether the role may publish. One with the latest stored schema stores nothing.
+fn try_a_producer(brokers: &TargetCluster, delivered: &broker::DeliveredLog) -> Result<(), broker::Error> {
+    let own = brokers.target.schema.text.trim();
     if let Some(partition) = delivered.partitions.first()
         && delivered.schemas.values().next_back().is_some_and(|stored| stored == own)
     {
         brokers.cluster.register_schema(&partition.name, own)?;
     }
-    Ok(cluster_log)
+    Ok(())
 }
 
 /// Turns a broker's refusal to let the role read or write a log into a problem, and leaves any other error as it is.

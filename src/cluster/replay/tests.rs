@@ -99,7 +99,12 @@ impl Model {
         let schemas = Schemas::default();
         let schema = schemas.add(self.target.schema.clone()).ok();
         let events: Vec<_> = self.log.values().map(|update| update.as_event(schema)).collect();
-        let choices = Choices { prune: prune.then_some(&|_| true), list_changes: false, show_secrets: false };
+        let choices = Choices {
+            keeps_differing: false,
+            prune: prune.then_some(&|_| true),
+            list_changes: false,
+            show_secrets: false,
+        };
         let present = PolicySets { events: &events, schemas: &schemas };
         desired
             .states()

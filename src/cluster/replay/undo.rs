@@ -164,7 +164,7 @@ fn holds(saved: &SavedSets, needed: &SavedSets) -> bool {
 }
 
 /// `x.undo.1.avro`, or the number after the highest that is taken.
-fn next_number(path: &Path) -> PathBuf {
+pub fn next_number(path: &Path) -> PathBuf {
     let numbered = |number: u32| match path.extension() {
         Some(extension) => path.with_extension(number.to_string()).with_added_extension(extension),
         None => path.with_added_extension(number.to_string()),
