@@ -50,7 +50,6 @@ pub fn canonical(stored: &NamespacePolicies) -> NamespacePolicies {
     for quota in quotas(&mut policies) {
         let size = QUOTA_SIZES.map(|name| quota.remove(name)).into_iter().flatten().next();
         quota.insert(QUOTA_SIZES[0].into(), size.unwrap_or(0.into()));
-        quota.retain(|name, value| name != QUOTA_TIME || value.as_i64() > Some(0));
     }
     for (member, field) in fields::OFFLOAD_THRESHOLDS {
         let value = policies.get_mut(OFFLOAD).and_then(Value::as_object_mut).and_then(|offload| offload.remove(member));
@@ -137,6 +136,9 @@ pub fn comparable(policies: &NamespacePolicies, implied: &NamespacePolicies) -> 
         policies.iter().filter(counts).map(|(name, value)| (name.clone(), value.clone())).collect();
     if let Some(offload) = compared.get_mut(OFFLOAD).and_then(Value::as_object_mut) {
         offload.retain(|name, value| (name.as_str(), value.as_str().unwrap_or_default()) != fields::READ_PRIORITY);
+    }
+    for quota in quotas(&mut compared) {
+        quota.retain(|name, value| name != QUOTA_TIME || value.as_i64() > Some(0));
     }
     compared
 }

@@ -8,6 +8,7 @@ mod convert;
 mod damage;
 mod encodings;
 mod fuzzed;
+mod layout;
 mod machine;
 mod proof;
 mod released_files;

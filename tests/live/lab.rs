@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::deadlock::{self, Lookout};
 
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/pulsar-lab");
+pub const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/pulsar-lab");
 /// Below the range from which Linux hands out ports of its own accord.
 const PORTS: std::ops::Range<u16> = 20_000..20_900;
 const PORTS_PER_LAB: u16 = 20;
@@ -33,7 +33,7 @@ pub struct Lab {
     started: Instant,
     failed: RefCell<Vec<String>>,
     /// A peer runs in the turn of the cluster that it was started for.
-    _turn: Option<MutexGuard<'static, ()>>,
+    turn: Option<MutexGuard<'static, ()>>,
 }
 
 impl Lab {
@@ -53,6 +53,16 @@ impl Lab {
         peer
     }
 
+    /// Starts an unrelated cluster in this one's turn.
+    pub fn start_beside(&self, release: &str, options: &[&str]) -> Lab {
+        Lab::launch(release, options, None)
+    }
+
+    /// Lets the next test start, while this cluster stays up and all but idle.
+    pub fn end_turn(&mut self) {
+        self.turn = None;
+    }
+
     /// Starts a Pulsar proxy, and gives its admin URL and its broker URL.
     pub fn start_proxy(&self) -> (String, String) {
         let run = self.script(&["proxy"], &[]);
@@ -69,7 +79,7 @@ impl Lab {
         self.up();
     }
 
-    fn launch(release: &str, options: &[&str], _turn: Option<MutexGuard<'static, ()>>) -> Lab {
+    fn launch(release: &str, options: &[&str], turn: Option<MutexGuard<'static, ()>>) -> Lab {
         let dir = tempfile::Builder::new().prefix("ledgerlift-live-").tempdir().unwrap();
         let watchdog = Command::new("sh")
             .args(["-c", r#"read -r _; exec "$0" down "$1" --kill"#, SCRIPT])
@@ -90,7 +100,7 @@ impl Lab {
             dir,
             started: Instant::now(),
             failed: RefCell::default(),
-            _turn,
+            turn,
         };
         deadlock::watch(&lab.root());
         lab.up();
@@ -161,6 +171,14 @@ impl Lab {
         let has_errors = lines.iter().any(|line| line["error"].is_string());
         assert_eq!(run.status.code(), Some(has_errors.into()), "{}", String::from_utf8_lossy(&run.stderr));
         lines
+    }
+
+    /// Publishes a record of that Avro schema and then consumes it, as the role `client`. Gives what arrived.
+    pub fn exchange(&self, topic: &str, subscription: &str, schema: &str) -> Result<String, String> {
+        let run = self.script(&["exchange"], &[topic, subscription, schema]);
+        let printed = String::from_utf8_lossy(&run.stdout);
+        let received = printed.lines().find(|line| run.status.success() && line.starts_with("version "));
+        received.map(str::to_owned).ok_or_else(|| String::from_utf8_lossy(&run.stderr).into_owned())
     }
 
     /// Subscribes to each topic with this release's own Java client.

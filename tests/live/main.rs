@@ -3,6 +3,7 @@
 //! Without Java and Maven the tests say that they were skipped, and with `CI` set they fail.
 
 mod admin;
+mod busy_front;
 mod damage;
 mod deadlock;
 mod fault_proxy;
@@ -11,6 +12,7 @@ mod interface;
 #[path = "../support/java.rs"]
 mod java;
 mod lab;
+mod old_cluster;
 mod runbook;
 mod tool;
 mod wire;
@@ -28,12 +30,46 @@ mod restoring;
 mod secured;
 mod stalling;
 mod upgrading;
+mod whole_move;
 
 use deadlock::despite_deadlocks;
 use lab::Lab;
 
 /// Compaction runs when a scenario asks for it, not at a moment of the broker's choosing.
 const QUIET: [&str; 2] = ["--set", "brokerServiceCompactionMonitorIntervalInSeconds=0"];
+
+/// By its name it starts early, so that its five minutes of waiting pass while other tests run.
+#[test]
+fn a_cluster_moves_in_one_command() {
+    let defaults = ["--auth", "--brokers", "2", "--set", "brokerDeleteInactiveTopicsEnabled=true"];
+    let Some(mut lab) = Lab::start("4.2.4", &defaults) else { return };
+    let blue = ["--cluster", old_cluster::NAME];
+    let old = whole_move::Stopped::new(lab.start_beside("2.7.4", &blue), "2.7.4");
+    lab.scenario("nothing changes unasked", || whole_move::nothing_changes_unasked(&old, &lab));
+    let ended = whole_move::a_killed_move_is_finished(&old, &lab);
+    lab.scenario("an unprotected topic", || whole_move::move_an_unprotected_topic(&old, &lab));
+    lab.scenario("a real client", || whole_move::a_granted_client_uses_its_schema(&lab, "acme/orders"));
+    lab.scenario("what differs", || whole_move::what_differs_is_left_or_saved(&old, &lab));
+    lab.scenario("429 and 503", || whole_move::a_busy_cluster_is_waited_for(&old, &lab));
+
+    let live = lab.start_beside("3.0.7", &[&blue[..], &["--set", "ttlDurationDefaultInSeconds=600"]].concat());
+    lab.scenario("a live 3.0.7", || whole_move::a_live_cluster_is_moved(&live, "3.0.7", &lab));
+    lab.scenario("a real client", || whole_move::a_granted_client_uses_its_schema(&lab, "live/orders"));
+    lab.scenario("replication", || whole_move::replication_must_be_asked_for(&live, &lab));
+    drop(live);
+
+    let older = lab.start_beside("2.8.2", &["--auth", "--brokers", "2"]);
+    older.scenario("the runbook", || whole_move::the_runbook_finishes_a_killed_move(&old, &older));
+    older.scenario("a real client", || whole_move::a_granted_client_uses_its_schema(&older, "acme/orders"));
+    older.scenario("losses", || {
+        whole_move::what_a_release_cannot_hold_is_a_loss(&lab.dir().join("live.bundle"), &older)
+    });
+    older.scenario("a stalled source", || whole_move::a_source_that_has_stalled_gets_a_warning(&older));
+    drop(older);
+
+    lab.end_turn();
+    lab.scenario("five minutes later", || whole_move::the_move_stands_after_five_minutes(&old, &lab, ended));
+}
 
 #[test]
 fn a_move_to_2_8_0() {

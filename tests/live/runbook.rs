@@ -36,6 +36,9 @@ impl<'a> Runbook<'a> {
         let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
         let mut shell = Command::new("bash");
         shell.args(["-euxo", "pipefail", "-c", &script]).env("PATH", path).envs(self.variables.clone());
+        if let Ok(token) = std::fs::read_to_string(self.lab.root().join("admin.token")) {
+            shell.env("LEDGERLIFT_TOKEN", token);
+        }
         Running::start(shell.current_dir(self.lab.dir())).wait().exits(0)
     }
 }

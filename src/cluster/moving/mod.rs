@@ -13,4 +13,6 @@ pub mod preparation;
 pub mod saving;
 pub mod source_checks;
 pub mod stages;
+#[cfg(test)]
+mod tests;
 pub mod topic_traits;
