@@ -1,6 +1,6 @@
 //! A cluster's layout: everything but messages and topic policies.
 //!
-//! `nodes` reads it from a metadata store, and `source::layout` from any input. `conversion` rewrites it for another
+//! `nodes` reads it from a metadata store, and `source` from any input. `conversion` rewrites it for another
 //! cluster, by the table in `fields`. No job that works on topic policies alone comes here.
 
 pub mod conversion;
@@ -111,6 +111,14 @@ impl LocalTopic {
 
     pub fn full_name(&self, namespace: &str) -> String {
         format!("{}://{namespace}/{}", self.domain(), self.name)
+    }
+}
+
+impl TopicLayout {
+    /// Whether the topic has a subscription, and on every partition if it has any.
+    pub fn is_subscribed_throughout(&self) -> bool {
+        let partitions: BTreeSet<_> = self.subscriptions.iter().map(|(_, partition)| partition).collect();
+        partitions.len() >= self.partitions.max(1) as usize
     }
 }
 

@@ -26,6 +26,23 @@ pub const CLUSTER_TREES: [&str; 6] = [
     "/bookies",
 ];
 
+/// The subtrees that have a folder for each namespace.
+const BY_NAMESPACE: [&str; 6] = [
+    "/managed-ledgers/",
+    "/schemas/",
+    "/admin/partitioned-topics/",
+    "/admin/local-policies/",
+    "/admin/topic-policies/local/",
+    "/admin/topic-policies/global/",
+];
+
+/// The namespace whose folder is at `path`, or above it.
+pub fn namespace_of(path: &str) -> Option<&str> {
+    let rest = BY_NAMESPACE.iter().find_map(|tree| path.strip_prefix(tree))?;
+    let mut ends = rest.match_indices('/').map(|(index, _)| index).chain([rest.len()]);
+    ends.nth(1).map(|end| &rest[..end])
+}
+
 /// Each node's data by its path, which starts below any chroot.
 pub type Nodes<'a> = BTreeMap<&'a str, &'a [u8]>;
 

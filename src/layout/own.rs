@@ -29,6 +29,7 @@ pub fn is_topic(local: &str) -> bool {
 }
 
 /// The cursors of compaction, of deduplication (`PersistentTopic`) and of replicators, under their default prefix.
+/// A shadow topic's replicator has a hyphen after that prefix, and a cluster's has a dot.
 pub fn is_cursor(name: &str) -> bool {
-    name == COMPACTION_CURSOR || name == "pulsar.dedup" || name.starts_with("pulsar.repl.")
+    name == COMPACTION_CURSOR || name == "pulsar.dedup" || name.starts_with("pulsar.repl")
 }

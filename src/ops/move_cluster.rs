@@ -18,7 +18,7 @@ use crate::cluster::replay::writing;
 use crate::cluster::{Objections, Problem};
 use crate::pipeline::{self, Change, LayoutReport};
 use crate::progress::Progress;
-use crate::source::{self, Needs, layout_live};
+use crate::source::{self, Needs};
 use crate::{Error, Inputs};
 
 const DEFAULT_UNDO_FILE: &str = "ledgerlift-move.undo.avro";
@@ -245,7 +245,7 @@ fn read_back(
     progress: &dyn Progress,
 ) -> Result<(), Error> {
     let desired = &prepared.converted.layout;
-    let present = layout_live::read_like(&replay.brokers.cluster, desired, progress)?;
+    let present = preparation::read_present(&replay.brokers, desired, progress)?;
     let unread = present.all_gaps().into_iter().map(|gap| format!("the cluster could not be read back in full: {gap}"));
     outcome.warnings.extend(unread);
     let mut remaining = planner.plan(desired, &present).agreement;

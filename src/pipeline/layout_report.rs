@@ -53,8 +53,8 @@ impl LayoutReport {
 /// Takes the layout of the selected namespaces out of a dataset that was loaded with one.
 pub fn take_layout(dataset: &mut Dataset, inputs: &Inputs) -> Result<Layout, Error> {
     let layout = dataset.layout.take().ok_or(Error::Unsuitable(
-        "the inputs have no layout. It comes from an admin URL, from ZooKeeper's files with the configuration store's, \
-         or from a bundle that was made of either: ledgerlift export INPUT... --with-layout -o cluster.bundle",
+        "the inputs have no layout. It comes from an admin URL, from ZooKeeper with the configuration store, as zk: or \
+         as files, or from a bundle that was made of those: ledgerlift export INPUT... --with-layout -o cluster.bundle",
     ))?;
     let names = || layout.namespaces.keys().map(String::as_str);
     let is_excluded = |pattern: &&String| !scope::is_glob(pattern) && !inputs.selects(pattern);

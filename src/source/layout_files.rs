@@ -1,4 +1,4 @@
-//! The layout in ZooKeeper's files and in bundles.
+//! The layout in ZooKeeper's files and in bundles, and which of several counts.
 
 use super::metadata_files::{MemberFiles, zookeeper_members};
 use super::walk::{Input, InputKind};

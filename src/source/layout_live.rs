@@ -49,7 +49,7 @@ pub fn read_all(cluster: &Cluster, inputs: &Inputs, progress: &dyn Progress) -> 
 
     let names: Vec<_> = std::mem::take(&mut layout.namespaces).into_keys().collect();
     progress.begin("reading the layout", names.len() as u64, Unit::Items);
-    let reader = LayoutReader { cluster, definitions: Mutex::default() };
+    let reader = LayoutReader { cluster, creates_logs: true, definitions: Mutex::default() };
     let namespaces = cluster.for_each(&names, |name| {
         let namespace = reader.namespace(name, None);
         progress.advance(1);
@@ -66,8 +66,14 @@ pub fn read_all(cluster: &Cluster, inputs: &Inputs, progress: &dyn Progress) -> 
     Ok(layout)
 }
 
-/// As much of the layout as it takes to compare the cluster with `desired`.
-pub fn read_like(cluster: &Cluster, desired: &Layout, progress: &dyn Progress) -> Result<Layout, broker::Error> {
+/// As much of the layout as it takes to compare the cluster with `desired`. `creates_logs` is false for brokers that
+/// have topic policies turned off.
+pub fn read_like(
+    cluster: &Cluster,
+    desired: &Layout,
+    creates_logs: bool,
+    progress: &dyn Progress,
+) -> Result<Layout, broker::Error> {
     let mut tenants = cluster.tenants()?;
     tenants.retain(|name| desired.tenants.contains_key(name));
     let mut layout = Layout { tenants: read_tenants(cluster, &tenants)?.into_iter().collect(), ..Layout::default() };
@@ -75,7 +81,7 @@ pub fn read_like(cluster: &Cluster, desired: &Layout, progress: &dyn Progress) -
     let candidates: Vec<_> =
         desired.namespaces.iter().filter(|(name, _)| layout.tenants.contains_key(tenant_of(name))).collect();
     progress.begin("reading the cluster's layout", candidates.len() as u64, Unit::Items);
-    let reader = LayoutReader { cluster, definitions: Mutex::default() };
+    let reader = LayoutReader { cluster, creates_logs, definitions: Mutex::default() };
     let namespaces = cluster.for_each(&candidates, |(name, desired)| {
         let found = reader.namespace(name, Some(desired));
         progress.advance(1);
@@ -92,6 +98,7 @@ fn read_tenants(cluster: &Cluster, names: &[String]) -> Result<Vec<(String, Tena
 
 struct LayoutReader<'a> {
     cluster: &'a Cluster,
+    creates_logs: bool,
     definitions: Mutex<Definitions>,
 }
 
@@ -138,7 +145,7 @@ impl LayoutReader<'_> {
         namespace.sort_subscriptions();
 
         // A question about a schema makes a broker take the namespace on, which creates its `__change_events`.
-        if listed.is_empty() && namespace.topics.is_empty() {
+        if self.creates_logs && listed.is_empty() && namespace.topics.is_empty() {
             return Ok(());
         }
         let with_schemas: BTreeSet<_> = match like {

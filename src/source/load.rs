@@ -40,12 +40,13 @@ impl Dataset {
                 _ => {}
             }
         }
-        for url in inputs.paths.iter().filter_map(|path| as_url(path)).filter(|_| !inputs.from_bookies) {
+        let urls = || inputs.paths.iter().filter_map(|path| as_url(path));
+        for url in urls().filter(|_| needs.layout) {
+            dataset.add_layout(layout_live::read_all(&Cluster::connect(url, &inputs.access)?, inputs, progress)?);
+        }
+        for url in urls().filter(|_| !inputs.from_bookies) {
             let cluster = Cluster::connect(url, &inputs.access)?;
             dataset.provenance.push(provenance::of_cluster(&cluster)?);
-            if needs.layout {
-                dataset.add_layout(layout_live::read_all(&cluster, inputs, progress)?);
-            }
             let live_reads = live::read(&cluster, inputs, progress)?;
             // A live cluster cannot list the namespaces that were deleted after the time in `--as-of`.
             dataset.covers_cluster |= inputs.as_of.is_none();

@@ -66,6 +66,7 @@ impl Dataset {
         self.load_metadata(walked, &mut bundles, &mut wire, with_topics)?;
         if needs.layout {
             self.load_layout(&walked.inputs, &inputs.scope())?;
+            super::wire::layout::read(inputs, progress)?.into_iter().for_each(|layout| self.add_layout(layout));
         }
         let mut evidence = Evidence::default();
         for Bundle { input, manifest, .. } in &mut bundles {

@@ -157,6 +157,7 @@ fn restores_on_3_0_7_beside_a_peer() {
     west.set_options(&["--set", "systemTopicEnabled=false"]);
     west.restart_broker();
     lab.scenario("system topics are off", || restoring::disabled_system_topics_are_noticed(&west));
+    lab.scenario("a schema without a topic", || whole_move::a_schema_without_a_topic_is_carried(&west));
     drop(west);
 
     lab.add_broker("4.2.4");

@@ -133,13 +133,7 @@ impl Moved {
         let runbook = Runbook::open(
             "move",
             lab,
-            &[
-                ("OLD_FILES", FILES),
-                ("NEW", &lab.url()),
-                ("OLD_NAME", "lab"),
-                ("NEW_NAME", "lab"),
-                ("RELEASE", "2.8.2"),
-            ],
+            &[("INPUTS", FILES), ("NEW", &lab.url()), ("OLD_NAME", "lab"), ("NEW_NAME", "lab"), ("RELEASE", "2.8.2")],
         );
         for (section, expected) in [("Topic policies alone", ttl), ("How to go back", &Value::Null)] {
             runbook.follow(section);

@@ -20,6 +20,8 @@ const ORDER: &str =
 pub struct Stopped {
     shown: OldCluster,
     files: String,
+    /// Made of its ZooKeeper and its bookie while they ran.
+    bundle: String,
     /// Keeps the files.
     _lab: Lab,
 }
@@ -27,13 +29,21 @@ pub struct Stopped {
 impl Stopped {
     pub fn new(lab: Lab, release: &str) -> Self {
         let shown = OldCluster::populate(&lab, release);
+        lab.down(&["--only", "broker"]);
+        let exported = lab.report(&format!("export {} --with-layout -o running.bundle", store_of(&lab)), 0);
+        assert_eq!((&exported["layout"]["verdict"], &exported["layout"]["topics"]), (&json!("complete"), &json!(10)));
         lab.down(&[]);
-        Stopped { shown, files: format!("{0}/bookie0 {0}/zookeeper", lab.root().display()), _lab: lab }
+        let bundle = lab.dir().join("running.bundle").display().to_string();
+        Stopped { shown, files: format!("{0}/bookie0 {0}/zookeeper", lab.root().display()), bundle, _lab: lab }
     }
 
     fn command(&self, flags: &str) -> String {
         format!("move {} {TO_LAB} {flags}", self.files)
     }
+}
+
+fn store_of(lab: &Lab) -> String {
+    format!("zk:127.0.0.1:{}", lab.port + 2)
 }
 
 /// One member of each object in a list.
@@ -88,14 +98,16 @@ pub fn a_killed_move_is_finished(old: &Stopped, lab: &Lab) -> Instant {
     let ended = Instant::now();
     assert_eq!((counts(&done["result"], "same"), &done["agrees"]), ([3, 4, 6, 9, 6, 9, 5], &json!(true)));
     old.shown.assert_shown_by(lab, but_idle);
-    assert_eq!(lab.report(&format!("move {RELEASED_BUNDLE} {TO_LAB} {selection}"), 0)["agrees"], true);
+    for bundle in [RELEASED_BUNDLE, &old.bundle] {
+        let again = lab.report(&format!("move {bundle} {TO_LAB} {selection}"), 0);
+        assert_eq!((&again["agrees"], &again["plan"]), (&json!(true), &done["result"]), "{bundle}");
+    }
     ended
 }
 
 pub fn the_runbook_finishes_a_killed_move(old: &Stopped, lab: &Lab) {
     let names = [("OLD_NAME", old_cluster::NAME), ("NEW_NAME", "lab"), ("RELEASE", "2.8.2")];
-    let runbook =
-        Runbook::open("move", lab, &[&[("OLD_FILES", &*old.files), ("NEW", &lab.url())], &names[..]].concat());
+    let runbook = Runbook::open("move", lab, &[&[("INPUTS", &*old.files), ("NEW", &lab.url())], &names[..]].concat());
     runbook.follow("Days before");
     kill_a_move(old, lab, "", ("persistent/acme/strict/notes/internal-info", "\"a\""));
     runbook.follow("In the window");
@@ -179,8 +191,27 @@ pub fn a_live_cluster_is_moved(old: &Lab, release: &str, lab: &Lab) {
     shown.assert_shown_by(lab, renamed);
 
     lab.run(&format!("export {} --with-layout -o live.bundle", old.url())).exits(0).says("ledgerlift move live.bundle");
-    let again = lab.report(&format!("move live.bundle {flags}"), 0);
-    assert_eq!((&again["agrees"], &again["plan"]), (&json!(true), &done["result"]));
+    for source in ["live.bundle".to_owned(), store_of(old), format!("{} --from-bookies", old.url())] {
+        let again = lab.report(&format!("move {source} {flags}"), 0);
+        assert_eq!((&again["agrees"], &again["plan"]), (&json!(true), &done["result"]), "{source}");
+    }
+
+    let selection = "--namespace acme/orders --map-namespace acme/orders=wire/orders";
+    let done = lab.report(&format!("move {} {TO_LAB} {selection} --execute", store_of(old)), 0);
+    assert_eq!((&done["agrees"], &done["layout"]["verdict"]), (&json!(true), &json!("complete")));
+    shown.assert_shown_by(lab, |name| (name == "acme/orders").then(|| "wire/orders".to_owned()));
+}
+
+/// The brokers of `lab`, which is named `west`, have system topics turned off. So no log shows that a namespace is in use.
+pub fn a_schema_without_a_topic_is_carried(lab: &Lab) {
+    lab.must("PUT", "tenants/lone", json!({"allowedClusters": ["west"]}));
+    lab.must("PUT", "namespaces/lone/old", json!({"replication_clusters": ["west"]}));
+    lab.must("POST", "schemas/lone/old/gone/schema", json!({"type": "AVRO", "schema": ORDER, "properties": {}}));
+    let command = format!("move {} --url URL --namespace lone/old --map-namespace lone/old=lone/new", store_of(lab));
+    for flags in ["--execute", ""] {
+        assert_eq!(lab.report(&format!("{command} {flags}"), 0)["agrees"], true);
+    }
+    assert_eq!(lab.get("schemas/lone/new/gone/schema")["data"], ORDER);
 }
 
 pub fn replication_must_be_asked_for(old: &Lab, lab: &Lab) {

@@ -1,5 +1,6 @@
 //! A new topic is empty and has no client, so it is inactive from the start. When a broker deletes it for that, its
-//! policies and its schema go too (`PersistentTopic.checkGC`).
+//! policies and its schema go too (`PersistentTopic.checkGC`). On 2.8 one partition takes the schema with it. A retention
+//! is not counted as a protection, since 4.2 disregards it for an empty topic (`shouldTopicBeRetained`).
 
 use serde_json::{Value, json};
 
@@ -26,7 +27,7 @@ pub fn check(brokers: &TargetCluster, prepared: &Prepared, plan: &LayoutPlan<'_>
             let name = topic.name.full_name(work.name);
             let of_topic = prepared.traits.by_topic.get(&name).map(|traits| &traits.inactivity);
             let own = of_topic.into_iter().chain(of_namespace).find(|policy| !policy.is_null());
-            match seconds_until_deletion(own.unwrap_or(&of_brokers), !topic.subscriptions.is_empty()) {
+            match seconds_until_deletion(own.unwrap_or(&of_brokers), topic.desired.is_subscribed_throughout()) {
                 None => {}
                 Some(seconds) if is_allowed || seconds >= SOON_SECONDS => tolerated.push(name),
                 Some(_) if own.is_some() => by_policy.push(name),

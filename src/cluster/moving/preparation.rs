@@ -68,9 +68,14 @@ pub fn run(
     let converted = conversion.run(layout);
     let converted =
         converted.map_err(|NameClash([first, second, target])| Error::Collision { first, second, target })?;
-    let present = layout_live::read_like(&brokers.cluster, &converted.layout, progress)?;
+    let present = read_present(brokers, &converted.layout, progress)?;
     let (view, traits) = (PolicyView::of(brokers, &own), AllTopicTraits::of(desired, &brokers.target)?);
     Ok(Prepared { report, converted, present, view, traits, mapping, source, registered })
+}
+
+/// What the cluster has of `desired`.
+pub fn read_present(brokers: &TargetCluster, desired: &Layout, progress: &dyn Progress) -> Result<Layout, Error> {
+    Ok(layout_live::read_like(&brokers.cluster, desired, brokers.has_policies_enabled() != Some(false), progress)?)
 }
 
 impl Prepared {

@@ -116,6 +116,7 @@ fn topics_follow_their_partition_metadata_and_pulsars_own_are_left_out() {
         "wide-partition-1",
         "wide-partition-1/s%2Fx+y",
         "wide-partition-1/pulsar.repl.west",
+        "wide-partition-1/pulsar.repl-persistent%3A%2F%2Ft%2Fn%2Fshadow",
         "wide-partition-2",
         "wide",
         "lone-partition-0",
@@ -231,4 +232,30 @@ fn partitions_and_histories_are_only_added_to() {
     };
     assert_eq!(topic_work(2, true), [(LocalTopic::persistent("x"), TopicAction::AddPartitions)]);
     assert_eq!([topic_work(2, false), topic_work(4, true), topic_work(3, true)], [[], [], []]);
+}
+
+#[test]
+fn a_topic_is_subscribed_throughout_only_if_each_partition_is() {
+    let is_subscribed = |partitions: u32, cursors: &[&str]| {
+        let paths = Vec::from_iter(cursors.iter().flat_map(|cursor| {
+            [cursor.split('/').next().unwrap(), cursor].map(|path| format!("/managed-ledgers/t/n/persistent/{path}"))
+        }));
+        let metadata = ("/admin/partitioned-topics/t/n/persistent/x", json!({"partitions": partitions}));
+        let mut all = vec![(NAMESPACE, json!({})), metadata];
+        all.extend(paths.iter().map(|path| (path.as_str(), Value::Null)));
+        layout(&all).namespaces["t/n"].topics[&LocalTopic::persistent("x")].is_subscribed_throughout()
+    };
+    assert_eq!([is_subscribed(0, &["x/a"]), is_subscribed(0, &["x/__compaction"])], [true, false]);
+    assert!(is_subscribed(2, &["x-partition-0/a", "x-partition-1/b"]));
+    assert!(!is_subscribed(2, &["x-partition-0/a", "x-partition-0/b"]));
+}
+
+#[test]
+fn a_node_belongs_to_the_namespace_whose_folder_it_is_in() {
+    for path in ["/managed-ledgers/t/n", "/schemas/t/n/x", "/admin/topic-policies/global/t/n/persistent/x"] {
+        assert_eq!(nodes::namespace_of(path), Some("t/n"));
+    }
+    for path in ["/managed-ledgers", "/schemas/t", "/admin/topic-policies/local/t", "/admin/clusters/a/failureDomain"] {
+        assert_eq!(nodes::namespace_of(path), None);
+    }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use super::download::{Download, NamespaceLedgers};
 use super::ledger::WantedLedger;
 use super::stores::LedgerTree;
-use super::{WireRead, in_parallel};
+use super::{READING_NAMESPACES, WireRead, in_parallel};
 use crate::bookie::{AddressLookup, split_address};
 use crate::broker::{self, Cluster};
 use crate::changelog::{Assessment, LiveRead};
@@ -68,7 +68,7 @@ pub fn read(
             result => result.map(Ok),
         }
     };
-    let results = in_parallel(&namespaces, read_one, progress)?;
+    let results = in_parallel(READING_NAMESPACES, &namespaces, read_one, progress)?;
 
     let (mut described, mut ledgers, mut unread) = (Vec::new(), Vec::new(), Vec::new());
     for (namespace, result) in namespaces.iter().zip(results) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::download::Download;
 use super::followed::FollowedNamespace;
 use super::stores::{LEDGERS, LiveStores, MANAGED_LEDGERS, NAMESPACES};
-use super::{WireRead, in_parallel};
+use super::{READING_NAMESPACES, WireRead, in_parallel};
 use crate::metadata::{self, ManagedLedgers, Source};
 use crate::progress::Progress;
 use crate::pulsar::names::CHANGE_EVENTS;
@@ -30,7 +30,8 @@ pub fn read(
     let follow = |namespace: &String| {
         download.until_settled(|ledgers| FollowedNamespace::read(stores, &download, namespace, ledgers))
     };
-    let (followed, ledgers): (Vec<_>, Vec<_>) = in_parallel(&selected, follow, progress)?.into_iter().unzip();
+    let (followed, ledgers): (Vec<_>, Vec<_>) =
+        in_parallel(READING_NAMESPACES, &selected, follow, progress)?.into_iter().unzip();
 
     // The rest is read after the logs. So a namespace or a topic that it lacks was deleted, and is not merely new.
     let mut read = WireRead::of_download(download, ledgers)?;

@@ -7,6 +7,7 @@ mod download;
 mod followed;
 mod from_admin;
 mod from_zookeeper;
+pub mod layout;
 pub mod ledger;
 pub mod stores;
 #[cfg(test)]
@@ -31,6 +32,7 @@ use crate::zk::ZooKeeperAddress;
 
 /// How many namespaces are read at once, each with one connection in use.
 const WORKERS: usize = 8;
+const READING_NAMESPACES: &str = "reading namespaces from bookies";
 /// How Pulsar's configuration names the stores that only brokers are asked about.
 const OTHER_STORES: [&str; 3] = ["oxia:", "etcd:", "rocksdb:"];
 
@@ -131,16 +133,17 @@ impl WireRead {
     }
 }
 
-/// Reads several namespaces at a time, and gives the results in order. The work waits on the network, so the number of
+/// Reads several items at a time, and gives the results in order. The work waits on the network, so the number of
 /// processors does not size it.
-fn in_parallel<R: Send>(
-    namespaces: &[String],
-    read: impl Fn(&String) -> Result<R, Error> + Sync,
+fn in_parallel<T: Sync, R: Send>(
+    stage: &str,
+    items: &[T],
+    read: impl Fn(&T) -> Result<R, Error> + Sync,
     progress: &dyn Progress,
 ) -> Result<Vec<R>, Error> {
     let workers = rayon::ThreadPoolBuilder::new().num_threads(WORKERS).build();
     let workers = workers.map_err(|error| broker::Error::Unsettled(format!("cannot start threads: {error}")))?;
-    progress.begin("reading namespaces from bookies", namespaces.len() as u64, Unit::Items);
-    let read_one = |namespace| read(namespace).inspect(|_| progress.advance(1));
-    workers.install(|| namespaces.par_iter().with_max_len(1).map(read_one).collect())
+    progress.begin(stage, items.len() as u64, Unit::Items);
+    let read_one = |item| read(item).inspect(|_| progress.advance(1));
+    workers.install(|| items.par_iter().with_max_len(1).map(read_one).collect())
 }
