@@ -19,6 +19,7 @@ pub const SUBSCRIPTION_PROPERTIES: &str = "subscription-properties";
 pub const SUBSCRIPTION_REPLICATION: &str = "subscription-replication";
 pub const UNKNOWN_CLUSTERS: &str = "rights-to-other-clusters";
 pub const OTHER_RATES: &str = "rates-on-other-clusters";
+pub const EARLIER_PARTITIONS: &str = "earlier-partition-counts";
 pub const MIGRATION_MARKS: &str = "migration-marks";
 
 /// By kind, the names of the things that are left, or that have something which is.

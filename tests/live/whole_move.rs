@@ -153,6 +153,7 @@ pub fn what_differs_is_left_or_saved(old: &Stopped, lab: &Lab) {
     let words = |command: &Value| command.as_str().unwrap().strip_prefix("ledgerlift ").unwrap().to_owned();
     let restored = lab.report(&words(&done["restore_command"]), 0);
     assert_eq!(restored["agrees"], true);
+    assert_eq!(restored["left"][3]["examples"], json!(["persistent://used/strict/ledger had 1"]));
     lab.run(&words(&done["policies"]["undo_command"])).exits(0);
     lab.await_policy("persistent://used/strict/notes", "messageTTL", "", &json!(5));
     assert_eq!(lab.get("tenants/used")["adminRoles"], json!(["someone"]));

@@ -8,7 +8,7 @@ use crate::Error;
 use crate::bundle::{self, Manifest};
 use crate::changelog::Store;
 use crate::cluster::replay::undo;
-use crate::layout::{Layout, LocalTopic, NamespaceLayout, TopicLayout, tenant_of};
+use crate::layout::{Layout, LocalTopic, NamespaceLayout, left, tenant_of};
 use crate::output::Output;
 use crate::pulsar::names::Topic;
 
@@ -25,10 +25,11 @@ pub fn overwritten(present: &Layout, conflicts: &[Conflict], cluster: &str) -> O
         let Some(found) = present.namespaces.get(owner) else { continue };
         let blank = || NamespaceLayout { policies: found.policies.clone(), ..NamespaceLayout::default() };
         let namespace = saved.namespaces.entry(owner.to_owned()).or_insert_with(blank);
+        // No partition can be taken away again, so the count is saved as a record, and not as a topic to put back.
         if let Some(topic) = topic {
             let local = LocalTopic { name: topic.local.into(), is_persistent: topic.domain == "persistent" };
             let partitions = found.topics.get(&local).map_or(0, |topic| topic.partitions);
-            namespace.topics.insert(local, TopicLayout { partitions, ..TopicLayout::default() });
+            namespace.left.add(left::EARLIER_PARTITIONS, format!("{name} had {partitions}"));
         }
     }
     (!saved.tenants.is_empty()).then_some(saved)
