@@ -32,6 +32,9 @@ class Shape:
     noise_mib: int = 0
 
 
+NOISE = Shape(events=200_000, topics=50_000, noise_mib=2048)
+
+
 def history(command: str, out: Path, shape: Shape, port: int) -> None:
     java(RELEASE, SCRIPTS / "java/History.java", command, out, *astuple(shape), port)
 

@@ -25,11 +25,15 @@ def lab(*words: object, env: dict[str, str] | None = None) -> bytes:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, env=os.environ | (env or {})).stdout
 
 
-def java(release: str, *words: object) -> None:
-    """Run a main class, or a source file, with that release's jars. Standard output carries only the clients' logs."""
+def java_command(release: str, *words: object) -> list[str]:
+    """For a main class, or a source file, with that release's jars."""
     classpath = lab("classpath", release).decode().strip()
-    command = [JAVA, *OPENS, "-XX:+UseSerialGC", "-cp", classpath, *map(str, words)]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return [JAVA, *OPENS, "-XX:+UseSerialGC", "-cp", classpath, *map(str, words)]
+
+
+def java(release: str, *words: object) -> None:
+    """Standard output carries only the clients' logs."""
+    subprocess.run(java_command(release, *words), check=True, stdout=subprocess.DEVNULL)
 
 
 def wait_until(condition: Callable[[], object], what: str, pause: float = 0.2) -> None:

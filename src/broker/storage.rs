@@ -20,6 +20,13 @@ use crate::pulsar::names::{CHANGE_EVENTS, LogName};
 const SHORT_BUDGET: Duration = Duration::from_secs(1);
 
 impl Cluster {
+    /// Whether a broker loads the log of each namespace that it serves. Needs a super-user.
+    pub fn follows_logs(&self) -> Result<bool, Error> {
+        let settings = self.configuration()?;
+        let is_off = |name: &&str| settings.get(*name).is_some_and(|value| *value == "false" || *value == false);
+        Ok(!["systemTopicEnabled", "topicLevelPoliciesEnabled"].iter().any(is_off))
+    }
+
     /// The namespaces that a broker serves a part of, so that it has loaded their logs or keeps trying to. A broker that
     /// cannot be asked counts as serving none. Needs a super-user.
     pub fn served_namespaces(&self) -> Result<BTreeSet<String>, Error> {

@@ -1,5 +1,5 @@
-//! Loads the logs on bookies, in their files, in dumps and in bundles. Metadata comes first, since it says which of the bookies'
-//! terabytes can be passed over.
+//! Loads the logs on bookies, in their files, in dumps and in bundles. Metadata comes first, since it says which of the
+//! bookies' terabytes can be passed over.
 
 use std::collections::BTreeSet;
 use std::ops::Range;

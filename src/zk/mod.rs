@@ -122,7 +122,7 @@ impl LiveZooKeeper {
         ask: impl Fn(&Client, &str) -> F,
     ) -> Result<Vec<Option<T>>, Error> {
         let retry_policy = &self.session.settings.retry_policy;
-        let (mut answers, mut failing_since) = (Vec::new(), None);
+        let (mut answers, mut failing_since, mut was_denied) = (Vec::new(), None, false);
         while answers.len() < paths.len() {
             retry_policy.check_interrupt()?;
             let client = self.client();
@@ -132,6 +132,10 @@ impl LiveZooKeeper {
                 match block_on(request) {
                     Ok(answer) => answers.push(Some(answer)),
                     Err(ClientError::NoNode) => answers.push(None),
+                    Err(ClientError::NoAuth) if !was_denied && self.session.settings.add_digest_login(&client) => {
+                        was_denied = true;
+                        break;
+                    }
                     Err(error) => {
                         let place = format!("{}{}", self.address, paths[answers.len()]);
                         let has_time = failing_since.get_or_insert_with(Instant::now).elapsed() < retry_policy.budget;

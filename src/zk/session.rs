@@ -11,6 +11,7 @@ use super::{Error, ZooKeeperAddress};
 use crate::broker::{self, Access, RetryPolicy};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+const DIGEST: &str = "digest";
 
 /// An [`Access`] with the files read that ZooKeeper needs.
 pub(super) struct SessionSettings {
@@ -29,21 +30,27 @@ impl SessionSettings {
         })
     }
 
-    /// ZooKeeper has two logins with a password: SASL's DIGEST-MD5, which a server may not know, and the `digest`
-    /// scheme, which takes any password and leaves the judging to each node's access list.
+    /// ZooKeeper has two logins with a password. SASL's DIGEST-MD5 goes first, since the `digest` scheme sends the
+    /// password as it is.
     pub fn open(&self, address: &ZooKeeperAddress) -> Result<Client, Error> {
         let with_sasl = self.login.as_ref().and_then(|_| self.connect(address, true).ok());
         with_sasl.map_or_else(|| self.connect(address, false), Ok).map_err(|error| self.explain(address, error))
     }
 
+    /// For after a denial: a server without SASL lets that login pass, and grants nothing for it. Says whether there is
+    /// a login to add.
+    pub fn add_digest_login(&self, client: &Client) -> bool {
+        let add = |(user, password): &(String, String)| block_on(client.auth(DIGEST, &digest_login(user, password)));
+        self.login.as_ref().map(add).is_some()
+    }
+
     fn connect(&self, address: &ZooKeeperAddress, with_sasl: bool) -> Result<Client, zookeeper_client::Error> {
-        let mut connector = Client::connector().with_session_timeout(self.retry_policy.timeout).with_fail_eagerly();
-        if let Some((user, password)) = &self.login {
-            connector = connector.with_auth("digest", format!("{user}:{password}").as_bytes());
-            if with_sasl {
-                connector = connector.with_sasl(SaslOptions::digest_md5(user.clone(), password.clone()));
-            }
-        }
+        let connector = Client::connector().with_session_timeout(self.retry_policy.timeout).with_fail_eagerly();
+        let connector = match self.login.clone() {
+            Some((user, password)) if with_sasl => connector.with_sasl(SaslOptions::digest_md5(user, password)),
+            Some((user, password)) => connector.with_auth(DIGEST, &digest_login(&user, &password)),
+            None => connector,
+        };
         let servers = address.connect_string();
         let client = match &self.tls {
             Some(options) => block_on(connector.with_tls(options.clone()).secure_connect(&servers))?,
@@ -70,6 +77,10 @@ impl SessionSettings {
             _ => Error::NoSession(name),
         }
     }
+}
+
+fn digest_login(user: &str, password: &str) -> Vec<u8> {
+    format!("{user}:{password}").into_bytes()
 }
 
 fn read_login(path: &Path) -> Result<(String, String), broker::Error> {

@@ -16,3 +16,4 @@ mod released_interface;
 mod releases;
 mod routes;
 mod seeing;
+mod stores;

@@ -16,7 +16,10 @@ mod old_cluster;
 mod runbook;
 mod tool;
 mod wire;
+mod zookeeper_tap;
 
+mod bookies;
+mod bookies_secured;
 mod faults;
 mod moving;
 mod outages;
@@ -82,6 +85,9 @@ fn a_move_to_2_8_0() {
         lab.set_options(&[QUIET, ["--set", "topicLevelPoliciesEnabled=false"]].concat());
         lab.scenario("compaction and two restarts", || moved.assert_log_stays_whole(&lab));
         lab.scenario("policies are off", || replaying::disabled_policies_are_refused(&lab));
+        lab.scenario("no log is loaded for its stats", || {
+            bookies::a_broker_without_policies_is_not_made_to_load_a_log(&lab, "acme/orders")
+        });
         lab.set_options(&QUIET);
         lab.restart_broker();
         lab.scenario("what is not served is cured", || moved.cure_what_is_not_served(&lab));
@@ -236,4 +242,53 @@ fn outages_on_4_2_4() {
     lab.scenario("salvage", || rebuilding::a_salvaged_namespace_goes_on_keeping_messages(&lab));
     lab.scenario("others' trouble", || stalling::namespaces_that_cannot_be_read_stop_no_other(&lab));
     lab.scenario("a restart", || outages::assert_served_after_a_restart(&lab, &["outage", "cured"]));
+}
+
+/// Stripes each ledger over three bookies, and rolls over and trims often.
+const STRIPED: [&str; 8] = [
+    "--bookies=3",
+    "--set=managedLedgerDefaultEnsembleSize=3",
+    "--set=managedLedgerMaxEntriesPerLedger=25",
+    "--set=managedLedgerMinLedgerRolloverTimeMinutes=0",
+    QUIET[0],
+    QUIET[1],
+    TRIMMING[0],
+    TRIMMING[1],
+];
+
+#[test]
+fn reading_the_bookies_of_2_7_4() {
+    let Some(lab) = Lab::start("2.7.4", &STRIPED) else { return };
+    bookies::populate(&lab);
+    lab.scenario("as from the files", || bookies::both_routes_agree_with_the_files(&lab));
+    lab.scenario("the open ledger stays open", || bookies::the_open_ledger_stays_open(&lab));
+    lab.scenario("a log that is not served", || bookies::a_log_that_no_broker_serves_is_not_loaded(&lab));
+    lab.scenario("every command", || bookies::every_command_takes_zookeeper(&lab));
+    lab.scenario("changes and compaction", || bookies::a_changing_log_is_read_whole(&lab));
+    lab.scenario("a hidden log", || bookies::a_hidden_log_is_read_and_repaired(&lab));
+    lab.scenario("a bookie is down", || bookies::one_bookie_may_be_down(&lab));
+    lab.scenario("the broker is down", || bookies::the_broker_may_be_down(&lab));
+    lab.scenario("many topics", || bookies::requests_do_not_follow_topics(&lab));
+    lab.scenario("ZooKeeper's connection breaks", || bookies::a_broken_connection_to_zookeeper_is_replaced(&lab));
+    lab.scenario("split stores", || bookies::stores_may_be_split_and_have_chroots(&lab));
+    lab.scenario("a later configuration", || bookies::the_configuration_may_be_in_another_store(&lab));
+    lab.scenario("a digest login", || bookies_secured::a_login_opens_guarded_nodes(&lab, "digest"));
+    lab.scenario("two bookies are down", || bookies::a_bookie_with_the_only_copy_is_named(&lab));
+}
+
+#[test]
+fn reading_the_bookies_of_4_2_4() {
+    let with_ids = ["--secure-storage", "--set-bookie=bookieId=shelf-{index}"];
+    let Some(lab) = Lab::start("4.2.4", &[&STRIPED[..], &with_ids].concat()) else { return };
+    bookies::populate(&lab);
+    lab.scenario("as from the files", || bookies::both_routes_agree_with_the_files(&lab));
+    lab.scenario("the open ledger stays open", || bookies::the_open_ledger_stays_open(&lab));
+    lab.scenario("a log that is not served", || bookies::a_log_that_no_broker_serves_is_not_loaded(&lab));
+    lab.scenario("changes and compaction", || bookies::a_changing_log_is_read_whole(&lab));
+    lab.scenario("a lost ledger", || bookies::a_lost_ledger_is_read_and_repaired(&lab));
+    lab.scenario("TLS", || bookies_secured::tls_works_or_is_refused_clearly(&lab));
+    lab.scenario("a bookie is down", || bookies::one_bookie_may_be_down(&lab));
+    lab.scenario("the broker is down", || bookies::the_broker_may_be_down(&lab));
+    lab.scenario("a SASL login", || bookies_secured::a_login_opens_guarded_nodes(&lab, "sasl"));
+    lab.scenario("two bookies are down", || bookies::a_bookie_with_the_only_copy_is_named(&lab));
 }

@@ -55,7 +55,7 @@ const ANY_VERSION: [u8; 4] = [0xff; 4];
 
 impl Lab {
     /// One request in a session of its own. Gives the answer, unless it is an error.
-    fn zookeeper(&self, operation: u32, path: &str, rest: &[u8]) -> Option<Vec<u8>> {
+    fn ask_zookeeper(&self, operation: u32, path: &str, rest: &[u8]) -> Option<Vec<u8>> {
         let mut socket = Socket::open(self.port + 2);
         socket.exchange(&[&[0; 12][..], &30_000u32.to_be_bytes(), &[0; 8], &sized(&[0; 16]), &[0]].concat());
         let reply = socket
@@ -68,24 +68,24 @@ impl Lab {
         let open =
             [&1u32.to_be_bytes()[..], &31u32.to_be_bytes(), &sized(b"world"), &sized(b"anyone"), &[0; 4]].concat();
         for (end, _) in path.match_indices('/').skip(1) {
-            self.zookeeper(1, &path[..end], &[sized(&[]), open.clone()].concat());
+            self.ask_zookeeper(1, &path[..end], &[sized(&[]), open.clone()].concat());
         }
-        self.zookeeper(1, path, &[sized(data), open].concat()).unwrap();
+        self.ask_zookeeper(1, path, &[sized(data), open].concat()).unwrap();
     }
 
     pub fn delete_node(&self, path: &str) {
-        self.zookeeper(2, path, &ANY_VERSION).unwrap();
+        self.ask_zookeeper(2, path, &ANY_VERSION).unwrap();
     }
 
     /// Replaces every `from` in a node by `to`. A protobuf stays sound if they are of one length.
     pub fn edit_node(&self, path: &str, from: &str, to: &str) {
-        let answer = self.zookeeper(4, path, &[0]).unwrap();
+        let answer = self.ask_zookeeper(4, path, &[0]).unwrap();
         let size = u32::from_be_bytes(answer[..4].try_into().unwrap()) as usize;
         let mut data = answer[4..4 + size].to_vec();
         let places: Vec<_> = memchr::memmem::find_iter(&data, from).collect();
         assert!(!places.is_empty(), "{path} has no {from}");
         places.into_iter().rev().for_each(|at| drop(data.splice(at..at + from.len(), to.bytes())));
-        self.zookeeper(5, path, &[&sized(&data)[..], &ANY_VERSION].concat()).unwrap();
+        self.ask_zookeeper(5, path, &[&sized(&data)[..], &ANY_VERSION].concat()).unwrap();
     }
 
     fn connect_to(&self, topic: &str) -> Socket {

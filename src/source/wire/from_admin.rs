@@ -41,6 +41,28 @@ pub fn find_bookies(cluster: &Cluster, inputs: &Inputs) -> Result<(Vec<String>, 
     Ok((ids.into_iter().collect(), Box::new(|_| None)))
 }
 
+/// Whether a broker has a namespace's log open. Asking for the stats of any other would make one recover its ledger.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum LogLoading {
+    Loaded,
+    NotServed,
+    PoliciesAreOff,
+}
+
+impl LogLoading {
+    fn note(self) -> Option<String> {
+        let (cause, remedy) = match self {
+            LogLoading::Loaded => return None,
+            LogLoading::NotServed => ("none was seen to serve the namespace", "Use any of its topics"),
+            LogLoading::PoliciesAreOff => ("topic policies are off", "Turn them on"),
+        };
+        Some(format!(
+            "no broker has loaded its log and can say where it ends, as {cause}. {remedy}, and run this again; or read \
+             from ZooKeeper, with zk:HOST:PORT"
+        ))
+    }
+}
+
 /// What the admin API told of one namespace.
 #[derive(Default)]
 struct DescribedNamespace {
@@ -55,10 +77,16 @@ pub fn read(
     inputs: &Inputs,
     progress: &dyn Progress,
 ) -> Result<WireRead, Error> {
-    let (namespaces, served) = (live::namespaces(cluster, inputs)?, cluster.served_namespaces()?);
+    let namespaces = live::namespaces(cluster, inputs)?;
+    let served = cluster.follows_logs()?.then(|| cluster.served_namespaces()).transpose()?;
     let read_one = |namespace: &String| {
+        let loading = match &served {
+            Some(served) if served.contains(namespace) => LogLoading::Loaded,
+            Some(_) => LogLoading::NotServed,
+            None => LogLoading::PoliciesAreOff,
+        };
         let result = download.until_settled(|ledgers| {
-            let described = describe(cluster, namespace, served.contains(namespace))?;
+            let described = describe(cluster, namespace, loading)?;
             described.stats.iter().try_for_each(|stats| fetch(&download, &stats.listing, ledgers))?;
             Ok(described)
         });
@@ -93,7 +121,8 @@ pub fn read(
     Ok(WireRead { unread, namespaces, lists_every_namespace: true, ..read })
 }
 
-fn describe(cluster: &Cluster, namespace: &str, is_served: bool) -> Result<DescribedNamespace, broker::Error> {
+fn describe(cluster: &Cluster, namespace: &str, loading: LogLoading) -> Result<DescribedNamespace, broker::Error> {
+    let is_loaded = loading == LogLoading::Loaded;
     let (stored, declared) = cluster.stored_and_declared_logs(namespace)?;
     let partitions = Some(declared.iter().filter(|log| log.partition.is_some()).count() as u32);
     let named = |log: &LogName, listing| LogStats {
@@ -106,7 +135,7 @@ fn describe(cluster: &Cluster, namespace: &str, is_served: bool) -> Result<Descr
     let mut described = DescribedNamespace::default();
     for log in &stored {
         // Brokers do not load a log that the partition metadata leaves out.
-        let loaded = (is_served && declared.contains(log)).then(|| cluster.loaded_stats(log));
+        let loaded = (is_loaded && declared.contains(log)).then(|| cluster.loaded_stats(log));
         let stats = match loaded {
             Some(Ok(stats)) => stats,
             Some(Err(error)) => {
@@ -120,15 +149,11 @@ fn describe(cluster: &Cluster, namespace: &str, is_served: bool) -> Result<Descr
         };
         described.stats.push(named(log, LogStats::new(stats, "").listing));
     }
-    if !is_served && !stored.is_empty() {
-        let note = "no broker serves it, so none can say where its log ends, and asking would make one recover the \
-                    ledger. Use any topic of the namespace, and run this again; or read from ZooKeeper, with zk:";
-        described.remarks.notes.push(note.to_owned());
-    }
+    described.remarks.notes.extend(loading.note().filter(|_| !stored.is_empty()));
     let never_created = declared.iter().filter(|log| !stored.contains(log));
     described.stats.extend(never_created.map(|log| named(log, Listing::default())));
 
-    if is_served && !stored.is_empty() && described.stats.iter().all(|stats| stats.listing.schema_ledgers.is_empty()) {
+    if is_loaded && !stored.is_empty() && described.stats.iter().all(|stats| stats.listing.schema_ledgers.is_empty()) {
         // Without its schema, the verdict has a doubt of its own.
         let latest = cluster.latest_log_schema(namespace).ok().flatten();
         described.schema = latest.map(|schema| SchemaDocument {
