@@ -53,13 +53,6 @@ pub(super) fn not_there(log: &LogName) -> Error {
 }
 
 impl Cluster {
-    pub(super) fn fetch_version(&self) -> Result<String, Error> {
-        let response = self.call(&Request::get("tell its release", "brokers/version"))?;
-        let version = String::from_utf8_lossy(&response.body).trim().trim_matches('"').to_owned();
-        let plausible = version.len() < 100 && version.starts_with(|c: char| c.is_ascii_digit());
-        plausible.then_some(version).ok_or_else(|| response.unexpected("something other than a release"))
-    }
-
     /// Whether `error` would strike every namespace alike, so that going on with the others is of no use.
     pub fn is_cluster_wide(&self, error: &Error) -> bool {
         match error {
@@ -177,7 +170,8 @@ impl Cluster {
 
     /// Creates a durable subscription at the start of the log, unless it is there.
     pub fn subscribe_at_start(&self, log: &LogName, subscription: &str) -> Result<(), Error> {
-        let path = format!("{}/subscription/{}", log_path(log), segment(subscription));
+        let path =
+            format!("{}/subscription/{}", log_path(log), segment(&self.credentials.subscription_name(subscription)));
         let start = json!({"ledgerId": -1, "entryId": -1, "partitionIndex": -1});
         let request = Request::change(format!("subscribe to {log}"), Method::PUT, path, Some(start));
         unless_status(409, self.call(&request)).map(drop)

@@ -5,8 +5,9 @@ use std::net::{TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use super::commands::command::Body;
-use super::commands::{Connect, Empty};
-use super::error::TIMED_OUT;
+use super::commands::{ChallengeReply, Connect, Empty, Features, challenge_reply};
+use super::error::{TIMED_OUT, code};
+use super::http::USER_AGENT;
 use super::retry::TICK;
 use super::{Address, Cluster, Error, frame};
 
@@ -25,31 +26,62 @@ pub struct Connection<'c> {
     consumed: usize,
     unsent: Vec<u8>,
     requests: i64,
+    login_method: Option<&'static str>,
+    /// The one that the broker was last given.
+    token: Option<String>,
 }
 
 impl<'c> Connection<'c> {
     /// Connects and logs in. With `proxied`, `address` is a proxy's, which is asked to reach that broker.
     pub fn open(cluster: &'c Cluster, address: &Address, proxied: Option<&Address>) -> Result<Self, Error> {
-        let url = address.origin();
-        let stream = dial(cluster, address).map_err(|error| Error::from_io(url.clone(), &error))?;
-        let mut connection =
-            Connection { cluster, url, stream, received: Vec::new(), consumed: 0, unsent: Vec::new(), requests: 0 };
+        Self::open_within(cluster, address, proxied, cluster.retry_policy.timeout)
+    }
 
-        let credentials = &cluster.credentials;
-        let auth_method = match credentials.token {
-            Some(_) => Some("token"),
-            None => (address.secure && credentials.tls.has_client_certificate).then_some("tls"),
-        };
-        connection.request("log in", |_| {
-            Body::Connect(Connect {
-                client_version: super::http::USER_AGENT.into(),
+    /// With another `timeout` for connecting and for logging in than for what follows.
+    pub fn open_within(
+        cluster: &'c Cluster,
+        address: &Address,
+        proxied: Option<&Address>,
+        timeout: Duration,
+    ) -> Result<Self, Error> {
+        let (credentials, url) = (&cluster.credentials, address.origin());
+        let attempt = |token: Option<String>| {
+            let stream = dial(cluster, address, timeout).map_err(|error| Error::from_io(url.clone(), &error))?;
+            let login_method = credentials.method(address.secure);
+            let connect = Connect {
+                client_version: USER_AGENT.into(),
                 protocol: PROTOCOL_VERSION,
-                auth_method: auth_method.map(str::to_owned),
-                auth_data: auth_method.map(|_| credentials.token.clone().unwrap_or_default().into_bytes()),
+                auth_method: login_method.map(str::to_owned),
+                auth_data: login_method.map(|_| token.clone().unwrap_or_default().into_bytes()),
                 proxy_target: proxied.map(Address::host_and_port),
-            })
-        })?;
-        Ok(connection)
+                features: Some(Features { answers_challenges: Some(true) }),
+            };
+            let (url, received, unsent) = (url.clone(), Vec::new(), Vec::new());
+            let mut connection =
+                Connection { cluster, url, stream, received, consumed: 0, unsent, requests: 0, login_method, token };
+            connection.request_within(timeout, "log in", |_| Body::Connect(connect))?;
+            Ok::<_, Error>(connection)
+        };
+        let token = credentials.current_token()?;
+        match attempt(token.clone()) {
+            Err(error) if error.is_denial() && credentials.replace_token(token.as_deref())? => {
+                attempt(credentials.current_token()?)
+            }
+            opened => opened,
+        }
+    }
+
+    /// A broker asks for the login again once the token has expired.
+    fn answer_challenge(&mut self) -> Result<(), Error> {
+        self.cluster.credentials.replace_token(self.token.as_deref())?;
+        self.token = self.cluster.credentials.current_token()?;
+        let login = challenge_reply::Login {
+            method: self.login_method.unwrap_or("none").into(),
+            data: self.token.clone().unwrap_or_default().into_bytes(),
+        };
+        let reply = ChallengeReply { client_version: USER_AGENT.into(), login, protocol: PROTOCOL_VERSION };
+        self.send(Body::ChallengeReply(reply), &[]);
+        self.flush()
     }
 
     /// Queues a command. It goes out before the next wait for an answer.
@@ -59,9 +91,18 @@ impl<'c> Connection<'c> {
 
     /// Sends the command that `build` makes of a request id, and waits for its reply.
     pub fn request(&mut self, action: &str, build: impl FnOnce(i64) -> Body) -> Result<Body, Error> {
+        self.request_within(self.cluster.retry_policy.timeout, action, build)
+    }
+
+    fn request_within(
+        &mut self,
+        timeout: Duration,
+        action: &str,
+        build: impl FnOnce(i64) -> Body,
+    ) -> Result<Body, Error> {
         self.requests += 1;
         self.send(build(self.requests), &[]);
-        let deadline = Instant::now() + self.cluster.retry_policy.timeout;
+        let deadline = Instant::now() + timeout;
         loop {
             let (body, _) = self.receive(deadline)?.ok_or_else(|| self.timed_out())?;
             let answers = match &body {
@@ -79,7 +120,7 @@ impl<'c> Connection<'c> {
         }
     }
 
-    /// The next command and its entry, or `None` at the deadline. Pings are answered on the way.
+    /// The next command and its entry, or `None` at the deadline. Pings and challenges are answered on the way.
     pub fn receive(&mut self, deadline: Instant) -> Result<Option<(Body, Vec<u8>)>, Error> {
         loop {
             let parsed = frame::parse(&self.received[self.consumed..]).map_err(|error| self.unexpected(error))?;
@@ -93,6 +134,10 @@ impl<'c> Connection<'c> {
             match frame.body {
                 None => {}
                 Some(Body::Ping(_)) => self.send(Body::Pong(Empty {}), &[]),
+                Some(Body::Challenge(_)) => self.answer_challenge()?,
+                Some(Body::Failure(failure)) if failure.code == code::NOT_AUTHENTICATED => {
+                    return Err(self.refusal("accept the login", failure.code, &failure.text));
+                }
                 // After this a broker ignores what it is sent, without any reply.
                 Some(Body::CloseProducer(_) | Body::CloseConsumer(_)) => {
                     return Err(self.lost("the topic was unloaded"));
@@ -149,11 +194,10 @@ fn is_pause(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted)
 }
 
-fn dial(cluster: &Cluster, address: &Address) -> io::Result<Box<dyn Stream>> {
-    let timeout = cluster.retry_policy.timeout;
+fn dial(cluster: &Cluster, address: &Address, timeout: Duration) -> io::Result<Box<dyn Stream>> {
     let mut socket = connect_to_any(address, timeout)?;
     socket.set_nodelay(true)?;
-    socket.set_write_timeout(Some(timeout))?;
+    socket.set_write_timeout(Some(cluster.retry_policy.timeout))?;
     if !address.secure {
         socket.set_read_timeout(Some(TICK))?;
         return Ok(Box::new(socket));

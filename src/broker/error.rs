@@ -30,6 +30,15 @@ pub enum Error {
     File { path: PathBuf, problem: String },
     #[error("{0}")]
     Credentials(&'static str),
+    #[error("{0}")]
+    Login(String),
+    #[error("no token from {issuer}: {cause}; check the issuerUrl, the audience, the scope and the privateKey")]
+    NoToken { issuer: String, cause: String },
+    #[error(
+        "the broker at {url} is up, and cannot be reached from here: {cause}; behind a proxy, give the proxy's own \
+         address, as in --broker-url {example}. If the brokers have a listener for this network, give --listener-name"
+    )]
+    HiddenBroker { url: String, cause: String, example: String },
     #[error("{url} is not encrypted, and this run began with TLS; give a TLS address, or turn TLS on at the brokers")]
     Downgrade { url: String },
     #[error("no answer from {url}: {cause}; check the address and that the cluster is up, then run this again")]
@@ -40,8 +49,8 @@ pub enum Error {
     )]
     Tls { url: String, cause: String },
     #[error(
-        "the cluster refused to {action}: {reason}; log in with --token-file, --tls-cert or --client-conf as a role \
-         that has this right"
+        "the cluster refused to {action}: {reason}; log in with --token-file, --tls-cert, --auth-plugin or \
+         --client-conf as a role that has this right"
     )]
     Denied { action: String, reason: String },
     #[error("could not {action}: the admin API answered {status}: {reason}; the broker's log may say more")]
@@ -117,6 +126,13 @@ impl Error {
         let is_lost = reason.contains("No such ledger exists on Metadata Server");
         let ledger = reason.split_once("ledger=").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
         (is_lost || ledger.is_some()).then(|| StorageFault { is_lost, ledger, reason: Some(reason.clone()) })
+    }
+
+    /// The role that a subscription's name must start with. Only the brokers know which role a login stands for, and
+    /// only these words of `PulsarAuthorizationProvider.canConsumeAsync` tell it.
+    pub(super) fn required_prefix(&self) -> Option<&str> {
+        let (Error::Denied { reason, .. } | Error::Broker { reason, .. }) = self else { return None };
+        Some(reason.split_once("prefixed by the authentication role, like ")?.1.split_once("-xxxx")?.0)
     }
 
     pub(crate) fn is_denial(&self) -> bool {

@@ -12,6 +12,8 @@ use crate::limits;
 pub const USER_AGENT: &str = concat!("ledgerlift-", env!("CARGO_PKG_VERSION"));
 const MOST_REDIRECTS: usize = 10;
 const IDLE_CONNECTIONS: usize = 32;
+/// Brokers with `strictAuthMethod` refuse a request without it.
+const LOGIN_METHOD: &str = "X-Pulsar-Auth-Method-Name";
 
 pub fn agent(credentials: &Credentials) -> ureq::Agent {
     ureq::Agent::config_builder()
@@ -56,6 +58,9 @@ impl Request {
     }
 }
 
+/// The head and the body of an answer, whatever its status.
+type Exchanged = (http::response::Parts, Vec<u8>);
+
 pub struct Response {
     url: String,
     pub body: Vec<u8>,
@@ -85,7 +90,7 @@ impl Cluster {
     fn call_host(&self, host: &Address, request: &Request) -> Result<Response, Error> {
         let (mut server, mut url) = (host.clone(), format!("{host}/{}/{}", request.root, request.path));
         for _ in 0..MOST_REDIRECTS {
-            let (head, body) = self.exchange(request, &url).map_err(|error| transport_error(&server, error))?;
+            let (head, body) = self.exchange_logged_in(request, &server, &url)?;
             let location = head.headers.get(header::LOCATION).and_then(|value| value.to_str().ok());
             match location.filter(|_| head.status.is_redirection()) {
                 Some(path) if path.starts_with('/') => url = format!("{}{path}", server.origin()),
@@ -101,12 +106,37 @@ impl Cluster {
         Err(Error::Unreachable { url: self.url(), cause: "the brokers keep redirecting to each other".into() })
     }
 
-    fn exchange(&self, request: &Request, url: &str) -> Result<(http::response::Parts, Vec<u8>), ureq::Error> {
+    /// Tries once more if the token was not accepted, and there is a newer one.
+    fn exchange_logged_in(&self, request: &Request, server: &Address, url: &str) -> Result<Exchanged, Error> {
+        let attempt = || {
+            let token = self.credentials.current_token()?;
+            let exchanged = self.exchange(request, url, self.credentials.method(server.secure), token.as_deref());
+            Ok::<_, Error>((exchanged.map_err(|error| transport_error(server.origin(), error))?, token))
+        };
+        let ((head, body), token) = attempt()?;
+        // A route gives a `reason` to a role that lacks a right. The filter before it, which checks the login, does not.
+        let lacks_a_right = || serde_json::from_slice::<Value>(&body).is_ok_and(|json| json["reason"].is_string());
+        if head.status == 401 && !lacks_a_right() && self.credentials.replace_token(token.as_deref())? {
+            return Ok(attempt()?.0);
+        }
+        Ok((head, body))
+    }
+
+    fn exchange(
+        &self,
+        request: &Request,
+        url: &str,
+        login_method: Option<&str>,
+        token: Option<&str>,
+    ) -> Result<Exchanged, ureq::Error> {
         let mut builder = http::Request::builder().method(request.method.clone()).uri(url);
-        if let Some(token) = &self.credentials.token {
+        if let Some(method) = login_method {
+            builder = builder.header(LOGIN_METHOD, method);
+        }
+        if let Some(token) = token {
             builder = builder.header(header::AUTHORIZATION, format!("Bearer {token}"));
         }
-        let (head, mut body) = if request.method == Method::GET {
+        let (head, mut body) = if [Method::GET, Method::OPTIONS].contains(&request.method) {
             self.run(builder.body(())?)?
         } else {
             let body = request.body.as_deref().unwrap_or_default();
@@ -142,8 +172,7 @@ fn origin_of(url: &str) -> String {
     url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/")
 }
 
-fn transport_error(server: &Address, error: ureq::Error) -> Error {
-    let url = server.origin();
+pub fn transport_error(url: String, error: ureq::Error) -> Error {
     match error {
         ureq::Error::Io(error) => Error::from_io(url, &error),
         ureq::Error::Rustls(_) | ureq::Error::Tls(_) => Error::Tls { url, cause: error.to_string() },

@@ -16,7 +16,9 @@ mod hosts;
 mod http;
 mod layout_reads;
 mod layout_writes;
+mod issuer;
 mod log_records;
+mod login;
 mod lookup;
 pub mod policy_routes;
 mod producer;
@@ -31,10 +33,13 @@ mod subscription;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod token;
 mod topology;
 mod upkeep;
+mod version;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use rayon::prelude::*;
@@ -71,6 +76,9 @@ pub struct Cluster {
     admin: Hosts,
     /// Where binary lookups start, if the user said. Otherwise the admin API is asked each time.
     service: Option<Hosts>,
+    listener_name: Option<String>,
+    /// Whether a binary address that the admin API gave has ever answered.
+    has_reached_a_broker: Arc<AtomicBool>,
     credentials: Arc<Credentials>,
     agent: ureq::Agent,
     retry_policy: RetryPolicy,
@@ -104,6 +112,8 @@ impl Cluster {
         Ok(Cluster {
             admin,
             service,
+            listener_name: access.listener_name.clone(),
+            has_reached_a_broker: Arc::default(),
             credentials: Arc::new(credentials),
             agent,
             retry_policy,

@@ -79,7 +79,10 @@ impl fmt::Display for Shortfall {
             }
             ShortfallCause::Skipped => write!(f, "{count}, and passed over the others"),
             ShortfallCause::Hidden => {
-                write!(f, "{count}. Brokers before 2.8.2 hide compacted policies, and drop them at the next compaction")
+                write!(
+                    f,
+                    "{count}. Brokers of this release hide compacted policies, and drop them at the next compaction"
+                )
             }
         }
     }

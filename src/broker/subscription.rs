@@ -42,8 +42,18 @@ impl<'c> Subscription<'c> {
     }
 
     fn open(cluster: &'c Cluster, name: &LogName, start: Position, read_compacted: bool) -> Result<Self, Error> {
+        let attempt = || Self::open_once(cluster, name, start, read_compacted);
+        attempt().or_else(|error| {
+            let role = error.required_prefix().ok_or_else(|| error.clone())?;
+            cluster.credentials.role.get_or_init(|| role.to_owned());
+            attempt()
+        })
+    }
+
+    fn open_once(cluster: &'c Cluster, name: &LogName, start: Position, read_compacted: bool) -> Result<Self, Error> {
         let mut connection = cluster.connect_to_owner(name)?;
-        let cursor = format!("ledgerlift-reader-{:016x}", RandomState::new().hash_one(std::process::id()));
+        let number = RandomState::new().hash_one(std::process::id());
+        let cursor = cluster.credentials.subscription_name(&format!("ledgerlift-reader-{number:016x}"));
         connection.request(&format!("read {name}"), |request| {
             Body::Subscribe(Subscribe {
                 topic: name.to_string(),

@@ -1,6 +1,6 @@
 //! A scripted peer, for what the live tests' brokers do not do on demand: proxying, pinging, and losing a message.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::thread;
 
@@ -73,6 +73,32 @@ impl Pace for Unlimited {
     }
 
     fn stored(&self) {}
+}
+
+/// The release that is made of a broker which has just these routes, by the ends of their paths.
+fn version_with(routes: &'static [&'static str]) -> Result<String, Error> {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let head: Vec<_> =
+                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let status =
+                if routes.iter().any(|route| head[0].ends_with(&format!("/{route} HTTP/1.1"))) { 204 } else { 404 };
+            write!(stream, "HTTP/1.1 {status} \r\nConnection: close\r\nContent-Length: 0\r\n\r\n").unwrap();
+        }
+    });
+    Cluster::connect(&url, &Access::default()).map(|cluster| cluster.version().to_owned())
+}
+
+/// Maven Central lacks a part of 2.6, so no live test has it. A standalone's load report is empty.
+#[test]
+fn a_release_without_a_version_route_is_told_by_its_other_routes() {
+    assert_eq!(version_with(&["load-report", "backlog"]), Ok("2.6.x".into()));
+    assert_eq!(version_with(&["backlog", "publishRate"]), Ok("2.7.0".into()));
+    for routes in [&["backlog", "publishRate", "maxMessageSize", "subscriptionTypesEnabled"][..], &[]] {
+        assert!(version_with(routes).unwrap_err().has_status(404));
+    }
 }
 
 #[test]

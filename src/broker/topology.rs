@@ -1,5 +1,6 @@
 //! What the admin API tells about a cluster's surroundings: its brokers, its bookies, and the clusters that it knows.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -73,7 +74,9 @@ impl Cluster {
         let admin = Hosts::admin(url.unwrap_or_default())?;
         admin.first().no_weaker_than(self.admin.first())?;
         // One timeout is as long as a peer may hold up the work on this cluster.
-        let peer = Cluster { admin, service: None, ..self.retrying_for(self.retry_policy.timeout) };
+        let shared = self.retrying_for(self.retry_policy.timeout);
+        let peer =
+            Cluster { admin, service: None, listener_name: None, has_reached_a_broker: Arc::default(), ..shared };
         Ok(Cluster { version: peer.retrying_for(CONNECT_BUDGET).fetch_version()?, ..peer })
     }
 }

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ledgerlift::Access;
 use ledgerlift::ops::Problem;
+use ledgerlift::{Access, Error};
 
 use super::Console;
 use super::text::{BAD, DOUBTFUL, Text, count};
@@ -17,6 +17,12 @@ pub struct Reaching {
     /// A token to log in with [default: the one in $LEDGERLIFT_TOKEN]
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
+    /// Log in as Pulsar's own tools do: oauth2, token, tls, or the plugin's class
+    #[arg(long, value_name = "PLUGIN")]
+    auth_plugin: Option<String>,
+    /// Its parameters, as in {"issuerUrl":"...","audience":"...","privateKey":"key.json"}
+    #[arg(long, value_name = "PARAMS")]
+    auth_params: Option<String>,
     /// The PEM certificates to trust [default: the system's]
     #[arg(long, value_name = "FILE")]
     tls_ca: Option<PathBuf>,
@@ -32,6 +38,9 @@ pub struct Reaching {
     /// A broker's or proxy's pulsar:// address [default: ask the admin API]
     #[arg(long, value_name = "URL")]
     broker_url: Option<String>,
+    /// Which of the brokers' advertisedListeners to connect to
+    #[arg(long, value_name = "NAME")]
+    listener_name: Option<String>,
     /// Reach ZooKeeper with TLS, under the certificates above
     #[arg(long, requires = "tls_ca")]
     zk_tls: bool,
@@ -54,6 +63,9 @@ impl Reaching {
         let mut access = Access::default();
         access.token_file = self.token_file;
         access.token = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.is_empty());
+        access.auth_plugin = self.auth_plugin;
+        access.auth_params = self.auth_params;
+        access.listener_name = self.listener_name;
         access.tls_ca = self.tls_ca;
         access.tls_cert = self.tls_cert;
         access.tls_key = self.tls_key;
@@ -65,6 +77,24 @@ impl Reaching {
         access.bookie_addresses = self.bookie_addresses;
         access.timeout = self.timeout.map(Duration::from_secs);
         access
+    }
+}
+
+/// The cluster that a command works on.
+#[derive(clap::Args)]
+pub struct AdminUrl {
+    /// The cluster's admin URL, as in http://a:8080 or http://a:8080,b:8080 [default: the one in --client-conf]
+    #[arg(long, display_order = 0, required_unless_present = "client_conf")]
+    url: Option<String>,
+}
+
+impl AdminUrl {
+    pub fn or_configured(self, access: &Access) -> Result<String, Error> {
+        let Some(url) = self.url else {
+            let missing = || Error::Usage("the file of --client-conf has no webServiceUrl, so give --url".into());
+            return access.admin_url()?.ok_or_else(missing);
+        };
+        Ok(url)
     }
 }
 

@@ -8,7 +8,7 @@ use ledgerlift::ops::repair::{self, AilmentKind, Namespace, Options, Outcome};
 use ledgerlift::{Error, Inputs, Verdict};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::access::{self, Reaching, Risks};
+use super::access::{self, AdminUrl, Reaching, Risks};
 use super::arguments::ReadingBookies;
 use super::text::{BAD, DOUBTFUL, GOOD, Text, count};
 use super::{Console, Exit};
@@ -28,9 +28,8 @@ pub struct Args {
     /// This cluster's own zk: address, files or bundles, for what its brokers no longer deliver
     #[arg(value_name = "INPUT")]
     paths: Vec<PathBuf>,
-    /// The cluster's admin URL, as in http://broker:8080
-    #[arg(long)]
-    url: String,
+    #[command(flatten)]
+    url: AdminUrl,
     /// Change the cluster
     #[arg(long)]
     execute: bool,
@@ -68,15 +67,16 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<Exit, Error> {
-        let mut options = Options::new(self.url.clone());
+        let access = self.reaching.access();
+        let mut options = Options::new(self.url.or_configured(&access)?);
         options.inputs = Inputs::new(self.paths);
         self.bookies.apply_to(&mut options.inputs);
         if options.inputs.from_bookies && options.inputs.paths.is_empty() {
-            options.inputs.paths.push(self.url.into());
+            options.inputs.paths.push(options.url.clone().into());
         }
         options.inputs.namespaces = self.namespaces;
         options.inputs.recover_lost = self.recover_lost;
-        options.inputs.access = self.reaching.access();
+        options.inputs.access = access;
         options.inputs.access.interrupt = self.execute.then(catch_signals);
         options.inputs.salvage = self.salvage;
         options.execute = self.execute;

@@ -62,8 +62,8 @@ pub struct Publishing {
 }
 
 impl Publishing {
-    pub fn options(self) -> Options {
-        let SubjectOptions { file, url, reading, destination, scope } = self.subject.options();
+    pub fn options(self) -> Result<Options, Error> {
+        let SubjectOptions { file, url, reading, destination, scope } = self.subject.options()?;
         let mut options = Options::new(file, url);
         options.access = reading.access.clone();
         (options.reading, options.destination, options.scope) = (reading, destination, scope);

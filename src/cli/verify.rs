@@ -5,6 +5,7 @@ use ledgerlift::ops::verify::{self, Finding, Namespace, Options, Outcome, Peer, 
 use ledgerlift::ops::{Destination, Scope};
 use ledgerlift::{Error, Inputs};
 
+use super::access::AdminUrl;
 use super::arguments::{Paths, Rewriting, SelectionFlags};
 use super::differences::{self, DifferingTopic};
 use super::text::{BAD, DOUBTFUL, GOOD, Text, cell, count, number};
@@ -40,9 +41,8 @@ pub struct Args {
 pub struct InputsAndCluster {
     #[command(flatten)]
     paths: Paths,
-    /// The cluster's admin URL, as in http://a:8080 or http://a:8080,b:8080
-    #[arg(long, display_order = 0)]
-    url: String,
+    #[command(flatten)]
+    url: AdminUrl,
     /// Only one kind of policy set
     #[arg(long, value_parser = PossibleValuesParser::new(["local", "global"]).map(scope))]
     scope: Option<Scope>,
@@ -72,21 +72,17 @@ pub struct SubjectOptions {
 }
 
 impl InputsAndCluster {
-    pub fn options(self) -> SubjectOptions {
+    pub fn options(self) -> Result<SubjectOptions, Error> {
         let mut paths = self.paths.paths.into_iter();
-        SubjectOptions {
-            file: paths.next().unwrap_or_default(),
-            url: self.url,
-            reading: self.selection.inputs(paths.collect()),
-            destination: self.rewriting.destination(),
-            scope: self.scope,
-        }
+        let (file, reading) = (paths.next().unwrap_or_default(), self.selection.inputs(paths.collect()));
+        let url = self.url.or_configured(&reading.access)?;
+        Ok(SubjectOptions { file, url, reading, destination: self.rewriting.destination(), scope: self.scope })
     }
 }
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<Exit, Error> {
-        let SubjectOptions { file, url, reading, destination, scope } = self.subject.options();
+        let SubjectOptions { file, url, reading, destination, scope } = self.subject.options()?;
         let mut options = Options::new(file, url);
         options.access = reading.access.clone();
         (options.reading, options.destination, options.scope) = (reading, destination, scope);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::sets::PolicySets;
 use super::updates::Update;
@@ -12,7 +13,7 @@ use crate::pipeline::{self, Arrangement, Change, Destination, Folded, KeptScopes
 use crate::policy::convert::Target;
 use crate::policy::event::Event;
 use crate::policy::release::Release;
-use crate::policy::schema::{SchemaId, Schemas};
+use crate::policy::schema::{Schema, SchemaId, Schemas};
 use crate::policy::scopes::Scope;
 use crate::replay_file::{Mode, ReplayHeader};
 use crate::source::{self, Dataset, Needs};
@@ -104,7 +105,7 @@ pub fn of_dataset(
     let mapping = destination.mapping()?;
     let folded = fold(dataset, inputs, request.scope, progress)?;
 
-    let mut brokers = TargetCluster::connect(request.url, request.access, likely_target(&folded).as_ref())?;
+    let mut brokers = TargetCluster::connect(request.url, request.access, vendors_schema(&folded))?;
     let names: Vec<_> =
         folded.namespaces.iter().map(|found| mapping.namespace(&found.source.name).to_owned()).collect();
     let is_schema_assumed = !learn_schema(&mut brokers, &names, request.may_create_log)?;
@@ -135,12 +136,10 @@ pub fn fold<'a>(
     Ok(folded)
 }
 
-/// What to write to a cluster that has stored no schema yet: a vendor's that the inputs have, or the table's newest.
-fn likely_target(folded: &Folded<'_>) -> Option<Target> {
-    let newest = Target::built_in(Release::all().max()?)?;
+/// The widest schema in the inputs that is not in the table. A cluster that has stored none yet may write it too.
+fn vendors_schema(folded: &Folded<'_>) -> Option<Arc<Schema>> {
     let writers = folded.namespaces.iter().flat_map(|found| &found.writers).map(|id| &folded.dataset.schemas[*id]);
-    let vendors = writers.filter(|schema| schema.row().is_none()).max_by_key(|schema| schema.root.paths().len());
-    Some(Target { schema: vendors.cloned().unwrap_or(newest.schema), release: newest.release })
+    writers.filter(|schema| schema.row().is_none()).max_by_key(|schema| schema.root.paths().len()).cloned()
 }
 
 /// Says whether the brokers' schema is known now, from the table or from what they have stored.
@@ -159,10 +158,6 @@ fn learn_schema(brokers: &mut TargetCluster, namespaces: &[String], may_create_l
             }
             break;
         }
-    }
-    let nearest = Release::all().filter(|known| *known <= release).max().and_then(Target::built_in);
-    if let Some(nearest) = nearest.filter(|_| schema.row().is_some()) {
-        brokers.target.schema = nearest.schema;
     }
     Ok(false)
 }

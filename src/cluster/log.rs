@@ -6,6 +6,7 @@ use super::sift::{Sieve, Sifted};
 use crate::broker::{self, Cluster};
 use crate::changelog::Assessment;
 use crate::pipeline::{Folded, Validation};
+use crate::policy::convert::Target;
 use crate::policy::release::Release;
 use crate::policy::schema::Schema;
 use crate::pulsar::names::routing_hash;
@@ -32,7 +33,7 @@ pub struct ClusterState<'a> {
 
 impl ClusterLog {
     pub fn read(cluster: &Cluster, namespace: &str) -> Result<Self, broker::Error> {
-        let own = Release::from_version(cluster.version()).and_then(Release::row).map(Schema::built_in);
+        let own = Release::from_version(cluster.version()).and_then(Target::built_in).map(|target| target.schema);
         Ok(ClusterLog::of(namespace, cluster.read_log(namespace)?, own))
     }
 

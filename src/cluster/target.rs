@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use serde_json::Value;
 
@@ -39,14 +39,12 @@ pub struct TargetCluster {
 }
 
 impl TargetCluster {
-    /// The schema of `otherwise` is used if it is a vendor's for the cluster's release, or if that release is not in the
-    /// table. [`TargetCluster::adopt_stored_schema`] overrules both.
-    pub fn connect(url: &str, access: &Access, otherwise: Option<&Target>) -> Result<Self, Error> {
+    /// `vendors` is used if it is a vendor's schema for the cluster's release, and otherwise the table's.
+    /// [`TargetCluster::adopt_stored_schema`] overrules both.
+    pub fn connect(url: &str, access: &Access, vendors: Option<Arc<Schema>>) -> Result<Self, Error> {
         let cluster = Cluster::connect(url, access)?;
-        let target = Release::from_version(cluster.version()).and_then(|release| {
-            let given = otherwise.map(|given| given.schema.clone());
-            Some(Target { release, schema: vendor::schema_of(release, given.as_slice())? })
-        });
+        let target = Release::from_version(cluster.version())
+            .and_then(|release| Some(Target { release, schema: vendor::schema_of(release, vendors.as_slice())? }));
         let target = target.ok_or_else(|| Error::UnknownBroker { version: cluster.version().to_owned() })?;
         let configuration = if_told(cluster.configuration())?.unwrap_or_default();
         let access_flags = access.flags();
@@ -149,15 +147,27 @@ impl TargetCluster {
         peers.entry(name.to_owned()).or_insert_with(|| self.cluster.peer(name)).clone()
     }
 
-    /// Said before anything is written to a release that loses policies.
-    pub fn loss_warning(&self) -> Option<String> {
+    /// What is said about the brokers' release before anything is written.
+    pub fn release_warning(&self) -> Option<String> {
+        let known = self.target.release.last_known().filter(|known| *known != self.target.release);
+        let unknown = known.map(|known| {
+            format!(
+                "this ledgerlift does not know Pulsar {}, and takes it for {known}, with the schema that its brokers store",
+                self.cluster.version()
+            )
+        });
+        unknown.or_else(|| self.loss_warning())
+    }
+
+    fn loss_warning(&self) -> Option<String> {
         self.target.release.loses_policies().then(|| {
             format!(
                 "Pulsar {} loses policies by itself, once its log has been compacted and reloaded. A subscription named \
                  `{}` on each __change_events prevents that, and --execute creates it. Keep it, and run `ledgerlift \
-                 verify` after each restart, until the cluster runs 2.8.2 or later",
+                 verify` after each restart, until the cluster runs {}",
                 self.cluster.version(),
-                RETAINING_SUBSCRIPTION
+                RETAINING_SUBSCRIPTION,
+                self.target.release.upgrades_that_keep_policies()
             )
         })
     }

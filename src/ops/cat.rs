@@ -62,7 +62,8 @@ pub fn run(
 ) -> Result<Outcome, Error> {
     let Options { inputs, mode, .. } = options;
     let conversion = options.destination.as_ref().map(Destination::conversion).transpose()?;
-    let dataset = pipeline::load(inputs, Needs::default(), progress)?;
+    let mut dataset = pipeline::load(inputs, Needs::default(), progress)?;
+    dataset.notes.extend(options.destination.as_ref().and_then(Destination::note));
     let folded = Folded::new(
         &dataset,
         inputs,

@@ -44,8 +44,9 @@ pub struct Outcome {
 /// Decodes every event, superseded ones too.
 pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error> {
     let conversion = options.destination.conversion()?;
-    let dataset =
+    let mut dataset =
         pipeline::load(&options.inputs, Needs { dead_ledgers: true, topic_list: true, ..Needs::default() }, progress)?;
+    dataset.notes.extend(options.destination.note());
     let folded = Folded::new(&dataset, &options.inputs, Validation::All, progress);
     folded.require_usable()?;
 

@@ -61,7 +61,8 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let conversion = options.destination.conversion()?;
     let named = [&inputs.paths[..], options.destination.schema.as_slice()].concat();
     let mut output = create_output(path, options.force, &named)?;
-    let dataset = pipeline::load(inputs, Needs::default(), progress)?;
+    let mut dataset = pipeline::load(inputs, Needs::default(), progress)?;
+    dataset.notes.extend(options.destination.note());
     if dataset.was_read_from(path) {
         return Err(Error::OutputIsInput(path.clone()));
     }

@@ -118,7 +118,8 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
         ..options.inputs.clone()
     };
     let conversion = options.destination.as_ref().map(Destination::conversion).transpose()?;
-    let dataset = pipeline::load(&inputs, Needs::default(), progress)?;
+    let mut dataset = pipeline::load(&inputs, Needs::default(), progress)?;
+    dataset.notes.extend(options.destination.as_ref().and_then(Destination::note));
     let folded = Folded::new(&dataset, &inputs, Validation::Live, progress);
     folded.require_usable()?;
 

@@ -128,7 +128,7 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let names = live::namespaces(&brokers.cluster, &options.inputs)?;
     brokers.adopt_stored_schema(&names)?;
     brokers.identify(None)?;
-    outcome.warnings.extend(brokers.loss_warning());
+    outcome.warnings.extend(brokers.release_warning());
 
     let state_file = options.state_file.as_deref().unwrap_or(Path::new("ledgerlift-repair.avro"));
     let settings_backup = SettingsBackup::beside(state_file);

@@ -100,6 +100,16 @@ impl Destination {
         })
     }
 
+    /// Said of a patch that is later than the table's.
+    pub(crate) fn note(&self) -> Option<String> {
+        let asked = self.release.filter(|_| self.schema.is_none())?;
+        let known = asked.last_known().filter(|known| *known != asked)?;
+        Some(format!(
+            "this ledgerlift does not know Pulsar {asked}, and takes it for {known}, the last of its line. If its brokers \
+             store another schema, pass that with --to-schema; `replay` asks them itself"
+        ))
+    }
+
     pub(crate) fn mapping(&self) -> Result<Mapping, Error> {
         self.namespace_map
             .iter()

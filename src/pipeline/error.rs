@@ -54,7 +54,7 @@ pub enum Error {
     #[error(transparent)]
     Cluster(#[from] crate::broker::Error),
     #[error(
-        "the cluster runs Pulsar {version}, which is not in the table that `ledgerlift releases` prints. Use a newer ledgerlift"
+        "the cluster runs Pulsar {version}, which is neither in the table that `ledgerlift releases` prints nor later"
     )]
     UnknownBroker { version: String },
     /// The cluster may have been changed in part.

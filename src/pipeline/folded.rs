@@ -276,7 +276,7 @@ impl<'a> Folded<'a> {
             && namespace.writers.iter().any(|id| self.dataset.schemas[*id].may_be(Release::loses_policies))
         {
             let with = if self.inputs.reads_only_running_bookies() { ", in the bookies' files" } else { "" };
-            assessment.notes.push(format!("brokers before 2.8.2 can lose policies in compaction. This run did not look for them; --recover-lost does{with}"));
+            assessment.notes.push(format!("brokers before 2.7.5, 2.8.2 and 2.9.1 can lose policies in compaction. This run did not look for them; --recover-lost does{with}"));
         }
         assessment.tidy();
     }

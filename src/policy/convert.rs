@@ -22,8 +22,9 @@ pub struct Target {
 }
 
 impl Target {
-    /// `None` for a release that is not in the table.
+    /// The [last known](Release::last_known) release stands in for one that is not in the table.
     pub fn built_in(release: Release) -> Option<Self> {
+        let release = release.last_known()?;
         Some(Target { release, schema: Schema::built_in(release.row()?) })
     }
 

@@ -52,8 +52,13 @@ pub static TABLE: [KnownSchema; 16] = [
     row!("S13", [(3, 3, 6..=9)], "S12 with offload read threads"),
     row!("S14", [(4, 0, 0..=7)], "S12 with storage class"),
     row!("S15", [(4, 0, 8..=13), (4, 1, 0..=3)], "S14 with offload read threads"),
-    row!("S16", [(4, 2, 0..=4), (5, 0, 0..=0)], "subscription expiry"),
+    row!("S16", [(4, 2, 0..=4), (5, 0, 0..=1)], "subscription expiry"),
 ];
+
+/// The first release on each line that keeps its compacted policies. See [`Release::loses_policies`].
+const KEEPS_POLICIES: [Release; 3] = [Release::new(2, 7, 5), Release::new(2, 8, 2), Release::new(2, 9, 1)];
+/// The first release on each line with `__G__` keys. See [`Release::prefixes_global_keys`].
+const PREFIXES_GLOBAL_KEYS: [Release; 3] = [Release::new(3, 0, 13), Release::new(3, 3, 8), Release::new(4, 0, 6)];
 
 impl KnownSchema {
     pub fn releases(&self) -> impl Iterator<Item = Release> {
@@ -80,10 +85,16 @@ impl Release {
         Release { major, minor, patch }
     }
 
-    /// Reads the numbers at the start of `2.8.1`, `v2.8.1` or `5.0.0-M1`, whether or not the table has that release.
+    /// Reads `2.8.1`, `v2.8.1`, `5.0.0-M1` or a vendor's `3.0.7.2`, whether or not the table has that release. `2.8`
+    /// and `2.8.x` are the last patch of a line that it has.
     pub(crate) fn from_version(text: &str) -> Option<Self> {
-        let [major, minor, patch, ..] = numbers(text)?[..] else { return None };
-        Some(Release::new(major, minor, patch))
+        let core = text.trim().trim_start_matches(['v', 'V']).split(['-', '+', '_']).next()?;
+        let mut parts = core.split('.');
+        let (major, minor) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+        match parts.next() {
+            None | Some("x" | "X" | "*") => Release::all().filter(|known| known.line() == (major, minor)).max(),
+            Some(patch) => Some(Release::new(major, minor, patch.parse().ok()?)),
+        }
     }
 
     /// The major and the minor number, which the patches of one line share.
@@ -99,6 +110,28 @@ impl Release {
         TABLE.iter().find(|row| row.releases().any(|release| release == self))
     }
 
+    /// This release if the table has it, and otherwise the last before it. `None` before the table's first.
+    pub(crate) fn last_known(self) -> Option<Release> {
+        Release::all().filter(|known| *known <= self).max()
+    }
+
+    /// The releases to upgrade to from this one for a change, as in `2.8.2, 2.9.1 or later`. `since` is as for
+    /// [`Release::has`].
+    fn upgrades(self, since: &[Release]) -> String {
+        let ahead = since.iter().filter(|first| **first > self || Some(*first) == since.last());
+        format!("{} or later", ahead.map(Release::to_string).collect::<Vec<_>>().join(", "))
+    }
+
+    /// For a release that [loses policies](Release::loses_policies).
+    pub(crate) fn upgrades_that_keep_policies(self) -> String {
+        self.upgrades(&KEEPS_POLICIES)
+    }
+
+    /// For a release that has one key for a topic's local and global policies.
+    pub(crate) fn upgrades_that_keep_scopes_apart(self) -> String {
+        self.upgrades(&PREFIXES_GLOBAL_KEYS)
+    }
+
     /// Whether a change is in this release. `since` has the first release with it on each line that got it, in order;
     /// all lines after the last one have it too.
     pub(crate) fn has(self, since: &[Release]) -> bool {
@@ -110,13 +143,13 @@ impl Release {
     /// Whether the key of a global policy starts with `__G__`. Without that, compaction keeps only one of the two
     /// scopes. apache/pulsar#24286 added the prefix.
     pub(crate) fn prefixes_global_keys(self) -> bool {
-        self.has(&[Release::new(3, 0, 13), Release::new(3, 3, 8), Release::new(4, 0, 6)])
+        self.has(&PREFIXES_GLOBAL_KEYS)
     }
 
     /// Whether its readers skip compacted entries, which the next compaction then drops. Fixed by
     /// apache/pulsar#12429, #12464 and #12522.
     pub(crate) fn loses_policies(self) -> bool {
-        !self.has(&[Release::new(2, 7, 5), Release::new(2, 8, 2), Release::new(2, 9, 1)])
+        !self.has(&KEEPS_POLICIES)
     }
 
     /// Whether `__change_events` is under its namespace's schema compatibility check, which is FULL by default.
@@ -166,11 +199,6 @@ impl Release {
     }
 }
 
-fn numbers(text: &str) -> Option<Vec<u16>> {
-    let core = text.trim().trim_start_matches(['v', 'V']).split(['-', '+']).next()?;
-    core.split('.').map(|part| part.parse().ok()).collect()
-}
-
 impl fmt::Display for Release {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}.{}", self.major, self.minor, self.patch)
@@ -183,7 +211,7 @@ impl serde::Serialize for Release {
     }
 }
 
-/// A release that is not in the table.
+/// A release whose line is not in the table.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error(
     "not a known release; the nearest known: {nearest}. `ledgerlift releases` lists them all. For a vendor's or a \
@@ -193,27 +221,40 @@ pub struct UnknownRelease {
     nearest: String,
 }
 
-/// Takes `2.8.1`, or `2.8` for the last patch of that line.
+/// Takes `2.8.1`, a vendor's `2.8.1.4`, and `2.8` or `2.8.x` for the last patch of that line. The patch may be later than
+/// any in the table, and is then treated as the table's last.
 impl FromStr for Release {
     type Err = UnknownRelease;
 
     fn from_str(text: &str) -> Result<Self, UnknownRelease> {
-        let numbers = numbers(text).unwrap_or_default();
-        let known = Release::all().filter(|release| match numbers[..] {
-            [major, minor] => (release.major, release.minor) == (major, minor),
-            [major, minor, patch] => *release == Release::new(major, minor, patch),
-            _ => false,
-        });
-        known.max().ok_or_else(|| {
-            let part = |at: usize| numbers.get(at).copied().unwrap_or(0);
-            let asked = if numbers.is_empty() { Release::DEFAULT } else { Release::new(part(0), part(1), part(2)) };
-            let below = Release::all().filter(|release| *release <= asked).max();
-            let above = Release::all().filter(|release| *release > asked).min();
-            UnknownRelease {
-                nearest: below.iter().chain(&above).map(Release::to_string).collect::<Vec<_>>().join(" and "),
-            }
+        let is_on_a_known_line = |release: &Release| Release::all().any(|known| known.line() == release.line());
+        Release::from_version(text).filter(is_on_a_known_line).ok_or_else(|| {
+            let nearest: Vec<_> = nearest(text).iter().map(Release::to_string).collect();
+            UnknownRelease { nearest: nearest.join(", ") }
         })
     }
+}
+
+/// The known releases that agree furthest with the numbers in `text`, or else those on either side of them.
+fn nearest(text: &str) -> Vec<Release> {
+    let runs = text.split(|letter: char| !letter.is_ascii_digit()).filter(|run| !run.is_empty());
+    let numbers: Vec<u16> = runs.take(3).map(|run| run.parse().unwrap_or(u16::MAX)).collect();
+    let last_of_line = |release: &Release| Release::new(release.major, release.minor, u16::MAX).last_known();
+    let mut nearest: Vec<_> = match numbers[..] {
+        [major] if Release::all().any(|known| known.major == major) => {
+            Release::all().filter(|known| known.major == major).filter_map(|known| last_of_line(&known)).collect()
+        }
+        _ => {
+            let part = |at: usize| numbers.get(at).copied().unwrap_or(u16::MAX);
+            let asked = Release::new(part(0), part(1), part(2));
+            let below = asked.last_known();
+            let above = Release::all().filter(|known| *known > asked).min();
+            below.into_iter().chain(above.filter(|_| below.map(Release::line) != Some(asked.line()))).collect()
+        }
+    };
+    nearest.sort();
+    nearest.dedup();
+    nearest
 }
 
 #[cfg(test)]
@@ -229,8 +270,58 @@ mod tests {
         let ids = ["2.8", "2.8.1", "2.9.0", "2.9.1", "v3.0", "5.0.0-M1"].map(|text| release(text).row().unwrap().id);
         assert_eq!(ids, ["S5", "S4", "S4", "S5", "S11", "S16"]);
         assert_eq!(release("2.8"), Release::DEFAULT);
-        assert_eq!("2.8.9".parse::<Release>().unwrap_err().nearest, "2.8.4 and 2.9.0");
-        assert_eq!("7".parse::<Release>().unwrap_err().nearest, "5.0.0");
+    }
+
+    #[test]
+    fn a_release_is_taken_as_people_and_vendors_write_it() {
+        for (given, meant) in [
+            ("2.8.x", "2.8.4"),
+            ("3.0.X", "3.0.17"),
+            ("4.2.*", "4.2.4"),
+            ("3.0.10.1", "3.0.10"),
+            ("3.0.7.20250101-SNAPSHOT", "3.0.7"),
+            ("2.8.0_1.1.20", "2.8.0"),
+            (" V5.0.1 ", "5.0.1"),
+            ("4.2.9", "4.2.4"),
+            ("2.8.9.1", "2.8.4"),
+        ] {
+            assert_eq!(release(given).last_known().unwrap().to_string(), meant);
+        }
+    }
+
+    #[test]
+    fn the_nearest_known_release_is_near() {
+        for (given, nearest) in [
+            ("2.12", "2.11.4, 3.0.0"),
+            ("4.3.x", "4.2.4, 5.0.0"),
+            ("4", "4.0.13, 4.1.3, 4.2.4"),
+            ("4.x", "4.0.13, 4.1.3, 4.2.4"),
+            ("apache-pulsar-3.0.7", "3.0.7"),
+            ("3,3", "3.3.9"),
+            ("4.2.999999", "4.2.4"),
+            ("2.5.2", "2.6.0"),
+            ("7", "5.0.1"),
+            ("latest", "5.0.1"),
+        ] {
+            assert_eq!(given.parse::<Release>().unwrap_err().nearest, nearest, "{given}");
+        }
+    }
+
+    #[test]
+    fn advice_names_only_upgrades_that_cure() {
+        type Advice = (fn(Release) -> bool, fn(Release) -> String);
+        let all: [Advice; 2] = [
+            (Release::loses_policies, Release::upgrades_that_keep_policies),
+            (|release| !release.prefixes_global_keys(), Release::upgrades_that_keep_scopes_apart),
+        ];
+        for (suffers, advise) in all {
+            for from in Release::all().filter(|from| suffers(*from)) {
+                let advice = advise(from);
+                let named: Vec<_> = advice.trim_end_matches(" or later").split(", ").map(release).collect();
+                assert!(named.iter().all(|to| *to > from && !suffers(*to)), "{from}: {advice}");
+                assert!(!Release::all().any(|later| Some(&later) > named.last() && suffers(later)), "{advice}");
+            }
+        }
     }
 
     #[test]

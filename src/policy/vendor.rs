@@ -7,20 +7,22 @@ use super::schema::Schema;
 
 /// The schema that brokers of `release` write, given those that were `seen` on them or were made for them.
 ///
-/// A vendor's schema for that release wins over the table's. For a release that is not in the table, any seen schema
-/// does. Among several, the one with the most fields is taken, as it can hold the events of the others.
+/// A vendor's schema for that release wins over the table's. For a release that is later than the table's, so does any
+/// other that its last known line could have written. Among several, the one with the most fields is taken, as it can
+/// hold the events of the others. `None` for a release before the table's first.
 pub fn schema_of(release: Release, seen: &[Arc<Schema>]) -> Option<Arc<Schema>> {
-    let built_in = release.row().map(Schema::built_in);
-    let candidates = seen.iter().filter(|schema| built_in.is_none() || is_vendors(schema, release));
-    candidates.max_by_key(|schema| schema.root.paths().len()).cloned().or(built_in)
+    let known = release.last_known()?;
+    let is_candidate =
+        |schema: &&Arc<Schema>| (known != release || schema.row().is_none()) && extends_line(schema, known);
+    let widest = seen.iter().filter(is_candidate).max_by_key(|schema| schema.root.paths().len());
+    widest.cloned().or(known.row().map(Schema::built_in))
 }
 
-/// Whether `schema` is not in the table, and has every field of a release on the same line as `release`. What a vendor's
-/// earlier line left behind in a log does not.
-fn is_vendors(schema: &Schema, release: Release) -> bool {
+/// Whether `schema` has every field of a release on the same line as `release`. What an earlier line left behind in a
+/// log does not.
+fn extends_line(schema: &Schema, release: Release) -> bool {
     let has_fields_of = |row| Schema::built_in(row).root.paths().iter().all(|path| schema.root.at(path).is_some());
-    let mut on_line = TABLE.iter().filter(|row| row.releases().any(|other| other.line() == release.line()));
-    schema.row().is_none() && on_line.any(has_fields_of)
+    TABLE.iter().filter(|row| row.releases().any(|other| other.line() == release.line())).any(has_fields_of)
 }
 
 #[cfg(test)]
@@ -48,6 +50,9 @@ pub mod tests {
         assert_eq!(chosen("3.0.10", &seen), text(with_extra_field("3.0.1")));
         assert_eq!(chosen("4.2.4", &seen), text(built_in("4.2.4")));
         assert_eq!(chosen("5.0.99", &[built_in("2.7"), built_in("5.0")]), text(built_in("5.0")));
-        assert_eq!(chosen("5.0.99", &[]), None);
+        assert_eq!(chosen("3.0.99", &[built_in("2.7"), built_in("3.3")]), text(built_in("3.3")));
+        assert_eq!(chosen("3.0.99", &[built_in("2.7")]), text(built_in("3.0")));
+        assert_eq!(chosen("6.0.0", &[with_extra_field("5.0")]), text(with_extra_field("5.0")));
+        assert_eq!(chosen("2.5.2", &seen), None);
     }
 }

@@ -273,3 +273,31 @@ fn policies_of_deleted_topics_are_dropped_only_on_request() {
     );
     convert("--drop-missing-topics", &bookies_and(&busy, &["admin"]), &scratch.path("out")).exits(1).says("ZooKeeper");
 }
+
+#[test]
+fn a_patch_newer_than_the_table_is_its_lines_last_with_a_note() {
+    let scratch = Scratch::new();
+    let input = [scratch.write("in.jsonl", r#"{"topic":"persistent://a/b/c","policies":{"maxMessageSize":1}}"#)];
+    let converted = |release: &str| {
+        let summary = convert(&format!("--json --to {release}"), &input, &scratch.path("out")).exits(0).json();
+        (std::fs::read(scratch.path("out")).unwrap(), summary["notes"].as_array().unwrap().len())
+    };
+    for (given, meant, notes) in
+        [("4.2.9", "4.2.4", 1), ("5.0.2.1", "5.0.1", 1), ("2.8.x", "2.8.4", 0), ("3.0.7.2", "3.0.7", 0)]
+    {
+        assert_eq!(converted(given), (converted(meant).0, notes), "{given}");
+    }
+    for command in ["cat", "check", "explain a/b/c"] {
+        run(&format!("{command} --to 4.2.9"), &input).exits(0).says("takes it for 4.2.4");
+    }
+    run("cat --to 4.3.x", &input).exits(2).says("4.2.4, 5.0.0");
+}
+
+#[test]
+fn advice_leads_upwards_from_the_target() {
+    let scratch = Scratch::new();
+    let input = [scratch.write("in.jsonl", r#"{"topic":"persistent://a/b/c","policies":{"maxMessageSize":1}}"#)];
+    for (target, advice) in [("2.7.4", "2.7.5, 2.8.2, 2.9.1"), ("2.8.1", "2.8.2, 2.9.1"), ("2.9.0", "2.9.1")] {
+        run(&format!("check --to {target}"), &input).exits(0).says(&format!("go to {advice} or later"));
+    }
+}

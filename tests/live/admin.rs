@@ -25,6 +25,7 @@ impl Lab {
             let mut request = ureq::http::Request::builder().method(method).uri(&url);
             if let Ok(token) = std::fs::read_to_string(self.root().join("admin.token")) {
                 request = request.header("Authorization", format!("Bearer {token}"));
+                request = request.header("X-Pulsar-Auth-Method-Name", "token");
             }
             let sent = match method {
                 "GET" | "DELETE" => agent.run(request.body(()).unwrap()),

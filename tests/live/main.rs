@@ -9,6 +9,7 @@ mod deadlock;
 mod fault_proxy;
 #[path = "../support/interface.rs"]
 mod interface;
+mod issuer;
 #[path = "../support/java.rs"]
 mod java;
 mod lab;
@@ -21,6 +22,7 @@ mod zookeeper_tap;
 mod bookies;
 mod bookies_secured;
 mod faults;
+mod logins;
 mod moving;
 mod outages;
 mod peers;
@@ -154,6 +156,8 @@ fn restores_on_4_2_4_beside_a_peer() {
 fn restores_on_3_0_7_beside_a_peer() {
     let Some(mut lab) = Lab::start("3.0.7", &QUIET) else { return };
     lab.scenario("a dry run stores nothing", || restoring::a_dry_run_stores_nothing(&lab));
+    moving::move_busy_cluster(&lab, "3.0.7");
+    lab.scenario("undo", || replaying::undo_restores_the_earlier_state(&lab));
     lab.scenario("both scopes under one key", || restoring::both_scopes_are_restored_without_a_loss(&lab));
 
     let mut west = lab.start_peer("west");
@@ -172,10 +176,38 @@ fn restores_on_3_0_7_beside_a_peer() {
 
 #[test]
 fn a_secured_cluster_of_two_brokers() {
-    let Some(lab) = Lab::start("4.2.4", &["--auth", "--tls", "--brokers", "2"]) else { return };
+    let Some(lab) = Lab::start("4.2.4", &[["--auth", "--tls", "--brokers", "2"], logins::SETTINGS].concat()) else {
+        return;
+    };
     lab.scenario("every way to log in", || secured::every_way_to_log_in_works(&lab));
     lab.scenario("refusals", || secured::refusals_are_clear(&lab));
     lab.scenario("redirects and unloads", || secured::a_replay_follows_topics_between_brokers(&lab));
+    lab.scenario("OAuth 2 from flags", || logins::oauth2_from_flags_outlasts_its_tokens(&lab));
+    lab.scenario("OAuth 2 from client.conf", || logins::oauth2_from_client_conf_needs_no_url(&lab));
+    lab.scenario("an issuer's refusal", || logins::an_issuers_refusal_is_clear(&lab));
+    lab.scenario("a token file", || logins::a_token_file_is_read_again(&lab));
+    lab.scenario("X.509 version 1", || logins::a_certificate_from_pulsars_guide_logs_in(&lab));
+    lab.scenario("prefixed subscriptions", || logins::a_reader_is_named_after_its_role_where_that_is_asked(&lab));
+}
+
+#[test]
+fn a_secured_2_7_1() {
+    let Some(lab) = Lab::start("2.7.1", &["--auth"]) else { return };
+    lab.scenario("no version route", || logins::a_release_without_a_version_route_is_told(&lab));
+}
+
+#[test]
+fn a_move_to_5_0_1() {
+    if !java::is_21_available() {
+        return;
+    }
+    let Some(lab) = Lab::start("5.0.1", &[&QUIET[..], &reaching::LISTENERS].concat()) else { return };
+    moving::move_busy_cluster(&lab, "5.0.1");
+    lab.scenario("undo", || replaying::undo_restores_the_earlier_state(&lab));
+    lab.scenario("the newest policies", || replaying::global_and_recent_policies_are_served(&lab));
+    lab.scenario("repair", || lab.run("repair --url URL --namespace undo/n").exits(0).says("healthy   undo/n"));
+    lab.scenario("a listener", || reaching::a_named_listener_is_used(&lab));
+    lab.scenario("hidden brokers", || reaching::brokers_that_cannot_be_reached_are_found_out_at_once(&lab));
 }
 
 #[test]
@@ -212,6 +244,8 @@ const TRIMMING: [&str; 2] = ["--set", "retentionCheckIntervalInSeconds=1"];
 #[test]
 fn outages_on_2_10_5_and_3_0_7() {
     let Some(mut lab) = Lab::start("2.10.5", &[QUIET, TRIMMING].concat()) else { return };
+    moving::move_busy_cluster(&lab, "2.10.5");
+    lab.scenario("undo", || replaying::undo_restores_the_earlier_state(&lab));
     lab.scenario("a terminated partition", || outages::a_terminated_partition_is_rebuilt(&lab));
     let incidents = [outages::ON_EVERY_RELEASE.as_slice(), &outages::ON_3_0_7].concat();
     outages::set_up_before_an_upgrade(&lab, &incidents);

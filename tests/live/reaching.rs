@@ -1,8 +1,13 @@
 //! A cluster that is reached through a proxy, or through whichever of its two brokers is up.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use memchr::memmem;
 use rustix::process::Signal;
 use serde_json::json;
 
+use crate::fault_proxy::{Fault, FaultProxy};
 use crate::faults::start_slow_replay;
 use crate::lab::{Lab, eventually};
 use crate::replaying::problems;
@@ -34,6 +39,39 @@ pub fn a_replay_and_its_undo_go_through_a_proxy(lab: &Lab) {
     lab.undo(&report);
     lab.await_ttl("proxied/n/t00000", Some(1), false);
     lab.down(&["--only", "proxy", "--kill"]);
+}
+
+/// The listener `outside` is the port of a [`FaultProxy`].
+pub const LISTENERS: [&str; 4] = [
+    "--set",
+    "advertisedListeners=inside:pulsar://127.0.0.1:{port},outside:pulsar://127.0.0.1:{proxy}",
+    "--set",
+    "internalListenerName=inside",
+];
+
+pub fn a_named_listener_is_used(lab: &Lab) {
+    lab.create_namespace("listened/n", 0);
+    lab.set_ttl("listened/n/t", 5, false);
+    let (proxy, is_named) = (FaultProxy::start(lab), Arc::new(AtomicBool::new(false)));
+    let seen = is_named.clone();
+    proxy.set_rule(move |chunk| {
+        seen.fetch_or(memmem::find(chunk, b"outside").is_some(), SeqCst);
+        None
+    });
+    assert_eq!(lab.saved_ttls("URL --namespace listened/n --listener-name outside"), [Some(5)]);
+    assert!(is_named.load(SeqCst), "no lookup that names the listener went through it");
+    lab.run("cat URL --namespace listened/n --listener-name nowhere --timeout 1").exits(1).says("nowhere");
+}
+
+/// With that time-out, waiting for even one would count as a hang.
+pub fn brokers_that_cannot_be_reached_are_found_out_at_once(lab: &Lab) {
+    let proxy = FaultProxy::start(lab);
+    for fault in [Fault::Stall, Fault::Reset] {
+        // A frame of the binary protocol starts with its length, and a request with a word.
+        proxy.set_rule(move |chunk| chunk.starts_with(&[0, 0]).then_some((fault, 0)));
+        let run = lab.run(&format!("cat {} --namespace listened/n --timeout 500", proxy.url()));
+        run.exits(1).says("--broker-url pulsar://127.0.0.1:6650");
+    }
 }
 
 pub fn a_killed_replay_is_finished_through_another_broker(lab: &Lab) {

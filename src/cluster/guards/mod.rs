@@ -176,7 +176,8 @@ fn shared_keys(target: &Target, topics: &[TopicChange<'_>], objections: &mut Top
         if is_as_elsewhere || (local.before.has_policies && global.before.has_policies) {
             objections.warn(EFFECT, name);
         } else {
-            let remedy = "move to 3.0.13, 3.3.8, 4.0.6 or later, or leave those topics out of the inputs";
+            let upgrades = target.release.upgrades_that_keep_scopes_apart();
+            let remedy = format!("move to {upgrades}, or leave those topics out of the inputs");
             objections.refuse("shared-key", format!("there would be both, and {EFFECT}"), remedy, name);
         }
     }

@@ -21,6 +21,8 @@ pub struct PeerState<'a> {
     pub sets: PolicySets<'a>,
     /// Whether a global event of ours leaves its local set alone.
     pub keeps_scopes_apart: bool,
+    /// Of the two clusters' releases, the one that is to blame if they are not kept apart.
+    pub outdated: Release,
     /// Whether its own local list overrides a global one, for good.
     pub prefers_local_list: bool,
     pub never_deletes: bool,
@@ -52,6 +54,7 @@ pub fn check(
         sets: PolicySets::of_log(&state),
         // The event keeps the key that this cluster's release gives it.
         keeps_scopes_apart: brokers.target.keeps_scopes_apart() && !lacks_global_sets,
+        outdated: release.filter(|_| lacks_global_sets).unwrap_or(brokers.target.release),
         prefers_local_list: release.is_some_and(Release::prefixes_global_keys),
         never_deletes: lists::never_deletes(&settings, name),
         topics: if_told(peer.topics(namespace))?,
@@ -90,7 +93,8 @@ pub fn judge(
             objections.refuse("peer-deletes-topic", description, remedy, topic.name);
         } else if local.has_policies && !peer.keeps_scopes_apart {
             let description = format!("the global policies would erase the local ones of the peer {name}");
-            let remedy = format!("move the clusters to 3.0.13, 3.3.8, 4.0.6 or later, or {LOCAL_ONLY}");
+            let remedy =
+                format!("move the clusters to {}, or {LOCAL_ONLY}", peer.outdated.upgrades_that_keep_scopes_apart());
             objections.refuse("peer-loses-policies", description, remedy, topic.name);
         }
     }

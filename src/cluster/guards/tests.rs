@@ -134,6 +134,7 @@ fn a_global_set_is_refused_exactly_where_it_would_harm_the_peer() {
                     name: "west",
                     sets,
                     keeps_scopes_apart: apart,
+                    outdated: "3.0.7".parse().unwrap(),
                     prefers_local_list: apart,
                     never_deletes: false,
                     topics: existing(exists),

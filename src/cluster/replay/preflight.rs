@@ -116,7 +116,7 @@ fn check_cluster(
     desired: &Desired,
     brokers: &mut TargetCluster,
 ) -> Result<Objections, Error> {
-    let mut objections = Objections { warnings: Vec::from_iter(brokers.loss_warning()), ..Objections::default() };
+    let mut objections = Objections { warnings: Vec::from_iter(brokers.release_warning()), ..Objections::default() };
     if let Err(error) = brokers.identify(request.cluster_name) {
         objections.problems.push(Problem::from_denial(error, "give this cluster's name with --cluster-name")?);
     }

@@ -41,15 +41,15 @@ pub(super) struct Cause {
     severity: Severity,
     id: &'static str,
     summary: String,
-    remedy: &'static str,
+    remedy: String,
 }
 
 impl Cause {
-    pub fn blocker(id: &'static str, summary: impl Into<String>, remedy: &'static str) -> Self {
-        Cause { severity: Severity::Blocker, id, summary: summary.into(), remedy }
+    pub fn blocker(id: &'static str, summary: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Cause { severity: Severity::Blocker, id, summary: summary.into(), remedy: remedy.into() }
     }
 
-    pub fn warning(id: &'static str, summary: impl Into<String>, remedy: &'static str) -> Self {
+    pub fn warning(id: &'static str, summary: impl Into<String>, remedy: impl Into<String>) -> Self {
         Cause { severity: Severity::Warning, ..Cause::blocker(id, summary, remedy) }
     }
 }
@@ -81,14 +81,7 @@ impl Causes {
     pub fn into_findings(self) -> Vec<Finding> {
         let finding = |(cause, (count, examples)): (Cause, (u64, BTreeSet<String>))| {
             let Cause { severity, id, summary, remedy } = cause;
-            Finding {
-                id,
-                severity,
-                summary,
-                count,
-                examples: examples.into_iter().collect(),
-                remedy: remedy.to_owned(),
-            }
+            Finding { id, severity, summary, count, examples: examples.into_iter().collect(), remedy }
         };
         self.0.into_iter().map(finding).collect()
     }

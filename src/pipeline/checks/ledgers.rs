@@ -29,7 +29,10 @@ impl<'a> Checker<'a> {
         }
         if self.conversion.target.release.loses_policies() && !namespace.state.live.is_empty() {
             let summary = "the target release loses policies by itself, after compaction and a reload";
-            let remedy = "go to 2.8.2 or later. Until then, keep the subscription that `replay` and `repair` create";
+            let remedy = format!(
+                "go to {}. Until then, keep the subscription that `replay` and `repair` create",
+                self.conversion.target.release.upgrades_that_keep_policies()
+            );
             causes.add(Cause::warning("target-loses-policies", summary, remedy), &namespace.source.name);
         }
         causes
