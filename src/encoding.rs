@@ -1,6 +1,6 @@
 //! The one place where a file's bytes become text: UTF-8, or the encoding that a byte order mark names.
 
-use std::io::Read;
+use std::io::{self, Read, Write};
 
 /// Why a file cannot be read as text. No message quotes the file, which may hold a secret.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -20,6 +20,32 @@ pub fn decode(bytes: impl Read) -> impl Read {
 /// Whether [`decode`] would change a file that starts with `head`.
 pub fn has_byte_order_mark(head: &[u8]) -> bool {
     encoding_rs::Encoding::for_bom(head).is_some()
+}
+
+/// Whether the text that starts with `head` has carriage returns alone for its line ends.
+pub fn lines_end_in_cr(head: &[u8]) -> bool {
+    !head.contains(&b'\n') && head.contains(&b'\r')
+}
+
+pub fn turn_cr_to_lf(text: &mut [u8]) {
+    text.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+}
+
+pub fn has_escape_codes(text: &[u8]) -> bool {
+    memchr::memchr(0x1b, text).is_some()
+}
+
+/// Writes the text without the codes that colour it or drive a terminal. Each line is stripped on its own, so that a
+/// code without an end cannot take the following lines with it.
+pub fn strip_escape_codes(text: &[u8], mut out: impl Write) -> io::Result<()> {
+    for line in text.split(|byte| *byte == b'\n') {
+        match has_escape_codes(line) {
+            true => anstream::adapter::strip_bytes(line).try_for_each(|shown| out.write_all(shown))?,
+            false => out.write_all(line)?,
+        }
+        out.write_all(b"\n")?;
+    }
+    Ok(())
 }
 
 /// What [`decode`] gave, for a file that must be text throughout. The error is for the first byte that is not.

@@ -22,8 +22,18 @@ pub const SCHEMA_TYPES: usize = 10_000;
 pub const RECORD_FIELDS: usize = 64;
 /// One line of a text input.
 pub const LINE_BYTES: usize = 16 * MIB;
-/// One stats or schema document.
+/// How far into a text its first telling line may be.
+pub const TEXT_HEAD_BYTES: usize = MIB;
+/// One stats or schema document, or one row.
 pub const JSON_BYTES: usize = 32 * MIB;
+/// Objects in one JSON document. Each takes 600 bytes once parsed. Stats have one for each ledger, in 70 bytes or more.
+pub const JSON_OBJECTS: usize = 500_000;
+/// Values of any kind in one JSON document.
+pub const JSON_VALUES: usize = 3_000_000;
+/// Archives within each other.
+pub const ARCHIVE_DEPTH: usize = 4;
+/// What describes one member of an archive: its long name, its attributes, and the map of its holes.
+pub const MEMBER_HEADER_BYTES: u64 = 16 * MIB as u64;
 /// Partitions of one `__change_events`.
 pub const PARTITIONS: u32 = 10_000;
 /// How many times its own size a compressed file may grow to, once past [`FREE_EXPANSION_BYTES`].
@@ -35,4 +45,11 @@ pub const TRAILING_ZERO_BYTES: u64 = 256 * MIB as u64;
 /// One frame from a broker. Pulsar's default is 5 MiB.
 pub const FRAME_BYTES: usize = 64 * MIB;
 /// One answer of the admin API. The longest is a namespace's list of topics.
-pub const ADMIN_ANSWER_BYTES: u64 = 512 * MIB as u64;
+pub const ADMIN_ANSWER_BYTES: u64 = 256 * MIB as u64;
+
+/// Whether a JSON text has few enough values to be parsed. Brackets and commas in strings count too.
+pub fn has_few_json_values(json: &[u8]) -> bool {
+    json.len() <= JSON_OBJECTS
+        || (memchr::memchr_iter(b'{', json).count() <= JSON_OBJECTS
+            && memchr::memchr2_iter(b',', b'[', json).count() <= JSON_VALUES)
+}

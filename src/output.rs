@@ -32,6 +32,9 @@ impl Output {
             _ if !overwrite && path.symlink_metadata().is_ok() => return Err(ErrorKind::AlreadyExists.into()),
             _ => {}
         }
+        // A symbolic link is written through. Renaming the new file to the link's own name would replace the link.
+        let dangles = |_| io::Error::other("it is a link that leads nowhere. Name the file that it should lead to");
+        let path = &if path.is_symlink() { path.canonicalize().map_err(dangles)? } else { path.to_owned() };
         let (file, temporary) = match unnamed::create(folder(path)) {
             Some(file) => (file, None),
             None => temporary_name()

@@ -1,7 +1,27 @@
 //! Work done on every thread, and handed over in order.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+/// Set by any thread, as often as it likes, and read when all are done.
+#[derive(Debug, Default)]
+pub struct Flag(AtomicBool);
+
+impl Flag {
+    #[inline]
+    pub fn set(&self) {
+        // Threads that only read it keep it in their own caches.
+        if !self.get() {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+
+    #[inline]
+    pub fn get(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
 
 /// What the threads of [`in_order`] share. Tasks are numbered by their place in the list.
 struct Queue<B, E> {

@@ -36,8 +36,8 @@ def java(release: str, *words: object) -> None:
     subprocess.run(java_command(release, *words), check=True, stdout=subprocess.DEVNULL)
 
 
-def wait_until(condition: Callable[[], object], what: str, pause: float = 0.2) -> None:
-    deadline = time.monotonic() + 180
+def wait_until(condition: Callable[[], object], what: str, pause: float = 0.2, limit: float = 180) -> None:
+    deadline = time.monotonic() + limit
     while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what}")

@@ -8,12 +8,21 @@ use crate::bytes::Reader;
 use crate::limits;
 
 pub fn decode(kind: &Type, datum: &[u8]) -> Result<Value, Error> {
+    read_whole::<true>(kind, datum)
+}
+
+/// As [`decode`], without the records' fields that are null. Most are, so this takes a fraction of the time.
+pub fn decode_without_nulls(kind: &Type, datum: &[u8]) -> Result<Value, Error> {
+    read_whole::<false>(kind, datum)
+}
+
+fn read_whole<const NULLS: bool>(kind: &Type, datum: &[u8]) -> Result<Value, Error> {
     let mut reader = Reader(datum);
-    let value = read(&mut reader, kind)?;
+    let value = read::<NULLS>(&mut reader, kind)?;
     Ok(wire::expect_end(&reader).map(|()| value)?)
 }
 
-fn read(reader: &mut Reader<'_>, kind: &Type) -> Result<Value, wire::Fault> {
+fn read<const NULLS: bool>(reader: &mut Reader<'_>, kind: &Type) -> Result<Value, wire::Fault> {
     // JSON has no number for NaN or the infinities, so those go as text.
     let float = |number: f64| if number.is_finite() { number.into() } else { number.to_string().into() };
     Ok(match kind {
@@ -24,24 +33,30 @@ fn read(reader: &mut Reader<'_>, kind: &Type) -> Result<Value, wire::Fault> {
         Type::Double => float(f64::from_le_bytes(wire::fixed(reader)?)),
         Type::String => wire::string(reader)?.into(),
         Type::Enum(symbols) => symbols[wire::symbol(reader, symbols.len())?].as_str().into(),
-        Type::Nullable(inner) if wire::is_present(reader)? => read(reader, inner)?,
+        Type::Nullable(inner) if wire::is_present(reader)? => read::<NULLS>(reader, inner)?,
         Type::Nullable(_) => Value::Null,
         Type::Array(item) => {
             let mut items = Vec::new();
-            wire::items(reader, |reader| read(reader, item).map(|item| items.push(item)))?;
+            wire::items(reader, |reader| read::<NULLS>(reader, item).map(|item| items.push(item)))?;
             items.into()
         }
         Type::Map(value) => {
             let mut members = Map::new();
             wire::items(reader, |reader| {
-                members.insert(wire::string(reader)?.to_owned(), read(reader, value)?);
+                members.insert(wire::string(reader)?.to_owned(), read::<NULLS>(reader, value)?);
                 Ok::<_, wire::Fault>(())
             })?;
             members.into()
         }
         Type::Record(fields) => {
-            let members = fields.iter().map(|field| Ok((field.name.clone(), read(reader, &field.kind)?)));
-            members.collect::<Result<Map<_, _>, wire::Fault>>()?.into()
+            let mut members = Map::new();
+            for field in fields {
+                let value = read::<NULLS>(reader, &field.kind)?;
+                if NULLS || !value.is_null() {
+                    members.insert(field.name.clone(), value);
+                }
+            }
+            members.into()
         }
     })
 }

@@ -13,6 +13,9 @@ use crate::pulsar::admin::Stats;
 use crate::pulsar::names::LogName;
 use crate::pulsar::storage::ListedLedger;
 
+/// The ways in which the cursor of a broker's own reader starts, from old releases to new ones.
+const READER_PREFIXES: [&str; 3] = ["reader-", "multiTopicsReader-", "__system_reader"];
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Extent {
     /// The last confirmed entry.
@@ -149,6 +152,19 @@ impl Extent {
         self.ledgers.iter().filter_map(stretch).collect()
     }
 
+    /// The cursors of the brokers' own readers, each with its next position.
+    pub fn readers(&self) -> impl Iterator<Item = (&str, Position)> {
+        let is_reader = |name: &str| READER_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+        self.cursors.iter().filter(move |(name, _)| is_reader(name)).filter_map(|(name, next)| Some((&name[..], (*next)?)))
+    }
+
+    /// How many entries of the data ledgers the slowest of those readers has yet to take.
+    pub fn unread_by_brokers(&self) -> u64 {
+        let Some(next) = self.readers().map(|(_, next)| next).min() else { return 0 };
+        let unread = self.stretches_after(Position { entry: next.entry.saturating_sub(1), ..next });
+        unread.iter().filter_map(|stretch| u64::try_from(stretch.entries?).ok()).fold(0, u64::saturating_add)
+    }
+
     /// Whether the same entries count as before, but for new ones at the end.
     pub fn same_start_as(&self, earlier: &Extent) -> bool {
         let first = |stats: &Extent| stats.ledgers.first().map(|(id, _)| *id);
@@ -163,7 +179,7 @@ impl Cluster {
         unless_status(404, self.call_once(&request))?.ok_or_else(|| not_there(log))
     }
 
-    pub(super) fn extent_once(&self, log: &LogName) -> Result<Extent, Error> {
+    pub fn extent_once(&self, log: &LogName) -> Result<Extent, Error> {
         let response = self.describe_once(log, "internalStats")?;
         Extent::of(&response.json()?).ok_or_else(|| response.unexpected("stats without ledgers"))
     }
@@ -241,6 +257,15 @@ mod tests {
         let extent = Extent::of(&json).unwrap();
         assert_eq!(stretches(&extent), [(3, Some(50), false), (7, Some(10), false), (9, Some(5), false)]);
         assert!(!extent.settled);
+    }
+
+    #[test]
+    fn the_slowest_of_the_brokers_readers_says_what_is_unread() {
+        let mut json = stats();
+        for (cursor, next, unread) in [("a-consumer", "3:0", 0), ("reader-1", "9:5", 0), ("__system_reader-2", "7:8", 7)] {
+            json["cursors"][cursor] = json!({"readPosition": next});
+            assert_eq!(Extent::of(&json).unwrap().unread_by_brokers(), unread);
+        }
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! Requests to the admin API. Redirects are followed here, as brokers need method, body and token repeated.
 
+use std::io::Read;
+
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use ureq::http::{self, Method, header};
@@ -68,6 +70,10 @@ pub struct Response {
 
 impl Response {
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        if !limits::has_few_json_values(&self.body) {
+            let (objects, values) = (limits::JSON_OBJECTS, limits::JSON_VALUES);
+            return Err(self.unexpected(&format!("JSON past the limit of {objects} objects or {values} values")));
+        }
         // The parser's message is left out, since it can quote a secret in the body.
         serde_json::from_slice(&self.body).map_err(|_| self.unexpected("an answer that is not the expected JSON"))
     }
@@ -142,7 +148,14 @@ impl Cluster {
             let body = request.body.as_deref().unwrap_or_default();
             self.run(builder.header(header::CONTENT_TYPE, "application/json").body(body)?)?
         };
-        Ok((head, body.with_config().limit(limits::ADMIN_ANSWER_BYTES).read_to_vec()?))
+        let mut answer = Vec::new();
+        if body.content_length() <= Some(limits::ADMIN_ANSWER_BYTES) {
+            body.as_reader().take(limits::ADMIN_ANSWER_BYTES).read_to_end(&mut answer)?;
+        }
+        if body.content_length().unwrap_or(answer.len() as u64) >= limits::ADMIN_ANSWER_BYTES {
+            return Err(ureq::Error::BodyExceedsLimit(limits::ADMIN_ANSWER_BYTES));
+        }
+        Ok((head, answer))
     }
 
     fn run(
@@ -177,7 +190,7 @@ pub fn transport_error(url: String, error: ureq::Error) -> Error {
         ureq::Error::Io(error) => Error::from_io(url, &error),
         ureq::Error::Rustls(_) | ureq::Error::Tls(_) => Error::Tls { url, cause: error.to_string() },
         ureq::Error::Timeout(_) => Error::Unreachable { url, cause: TIMED_OUT.into() },
-        ureq::Error::BodyExceedsLimit(limit) => Error::Protocol { url, what: format!("more than {limit} bytes") },
+        ureq::Error::BodyExceedsLimit(limit) => Error::Protocol { url, what: format!("an answer past the limit of {limit} bytes") },
         other => Error::Unreachable { url, cause: other.to_string() },
     }
 }

@@ -225,7 +225,7 @@ impl From<Ledger> for ledger::Ledger {
 
 impl From<SchemaDocument> for metadata::SchemaDocument {
     fn from(SchemaDocument { file, version, text }: SchemaDocument) -> Self {
-        Self { folder: stats::folder(&file), version, text }
+        Self { folder: stats::folder(&file), version, text: text.as_str().into() }
     }
 }
 

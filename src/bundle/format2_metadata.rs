@@ -390,7 +390,7 @@ impl From<metadata::LogStats> for LogStats {
 struct SchemaDocument {
     folder: String,
     version: Option<i64>,
-    text: String,
+    text: crate::pulsar::SchemaText,
 }
 
 impl From<SchemaDocument> for metadata::SchemaDocument {

@@ -23,6 +23,7 @@ pub struct Log {
     pub partitions: Vec<Vec<Segment>>,
     pub schemas: WriterSchemas,
     pub assessment: Assessment,
+    /// By id.
     pub dead: Vec<DeadLedger>,
     /// When the log was created, in milliseconds since 1970. An older event is of an earlier log of the same name.
     pub created: Option<i64>,
@@ -33,7 +34,7 @@ pub struct Log {
     pub last_compacted: Option<Position>,
     /// The data ledgers that any of its listings has, before the horizon too.
     pub listed_ledgers: BTreeSet<i64>,
-    /// The ledgers that a broker skipped, and that count because the caller recovers.
+    /// The ledgers that a broker skipped, and that count because the caller recovers. By id.
     pub reinstated_ledgers: Vec<i64>,
     /// The ledgers that it needs, and that BookKeeper no longer has.
     pub lost_ledgers: Vec<i64>,

@@ -2,25 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use sha2::{Digest, Sha256};
-
 use super::from_listing::Context;
 use super::ledger_kinds::LedgerKinds;
 use super::owners::Owners;
 use crate::metadata::{Listed, Metadata};
+use crate::pulsar::SchemaText;
 use crate::pulsar::storage::{self, StoredSchema};
 
 #[derive(Debug, Clone, Default)]
 pub struct WriterSchemas {
-    pub by_version: BTreeMap<i64, String>,
+    pub by_version: BTreeMap<i64, SchemaText>,
     /// The SHA-256 of versions whose text is missing. A built-in schema may match.
     pub hashes: BTreeMap<i64, Vec<u8>>,
     /// Texts from the inputs that may be this namespace's, under a version that cannot be told.
-    pub unnumbered: BTreeSet<String>,
+    pub unnumbered: BTreeSet<SchemaText>,
 }
 
 /// A schema's text, and the version that it claims to be.
-type Offer<'a> = (Option<i64>, &'a String);
+type Offer<'a> = (Option<i64>, &'a SchemaText);
 
 /// The schemas among the inputs, by the namespaces that they may be of.
 #[derive(Default)]
@@ -28,7 +27,7 @@ pub(super) struct SchemaIndex<'a> {
     in_ledgers: HashMap<&'a str, Vec<(i64, &'a StoredSchema)>>,
     in_documents: HashMap<&'a str, Vec<Offer<'a>>>,
     /// The texts of documents that lie beside no stats.
-    of_anyone: BTreeSet<&'a String>,
+    of_anyone: BTreeSet<&'a SchemaText>,
 }
 
 impl<'a> SchemaIndex<'a> {
@@ -51,10 +50,6 @@ impl<'a> SchemaIndex<'a> {
 }
 
 impl WriterSchemas {
-    pub fn hash(text: &str) -> Vec<u8> {
-        Sha256::digest(text).to_vec()
-    }
-
     /// Asks the most reliable source first: the locator, the ledgers that the stats list, the admin API's JSON, and
     /// then any schema ledger that bears the topic's name.
     pub(super) fn find(
@@ -66,7 +61,7 @@ impl WriterSchemas {
         for location in claims.schema_locations() {
             let mut stored =
                 ends.store.entries(location.ledger).filter_map(|entry| storage::schema_entry(entry.payload));
-            match stored.find(|schema| WriterSchemas::hash(&schema.text) == location.sha256) {
+            match stored.find(|schema| schema.text.sha256() == location.sha256) {
                 Some(schema) => drop(schemas.by_version.insert(location.version, schema.text)),
                 None => drop(schemas.hashes.insert(location.version, location.sha256.clone())),
             }
@@ -84,7 +79,7 @@ impl WriterSchemas {
 
     /// Fills versions that are still unknown. Two texts that claim one version settle nothing.
     fn offer<'a>(&mut self, offers: impl Iterator<Item = Offer<'a>>) {
-        let mut claims = BTreeMap::<Option<i64>, BTreeSet<&String>>::new();
+        let mut claims = BTreeMap::<Option<i64>, BTreeSet<&SchemaText>>::new();
         for (version, text) in offers {
             claims.entry(version).or_default().insert(text);
         }
@@ -106,11 +101,11 @@ mod tests {
 
     #[test]
     fn a_version_goes_to_the_first_text_that_alone_claims_it() {
-        let texts = ["a", "b", "c", "d", "e"].map(String::from);
+        let texts = ["a", "b", "c", "d", "e"].map(SchemaText::from);
         let mut schemas = WriterSchemas { hashes: [(2, Vec::new())].into(), ..WriterSchemas::default() };
         schemas.offer([0, 1, 1, 2].map(Some).into_iter().zip(&texts));
         schemas.offer([(Some(0), &texts[4])].into_iter());
-        assert_eq!(schemas.by_version, [(0, "a".to_owned())].into());
-        assert_eq!(Vec::from_iter(schemas.unnumbered), ["b", "c", "d"]);
+        assert_eq!(schemas.by_version, [(0, "a".into())].into());
+        assert_eq!(Vec::from_iter(schemas.unnumbered), texts[1..4]);
     }
 }

@@ -41,6 +41,7 @@ pub struct Store {
     runs: Vec<(Run, usize)>,
     verifier: Verifier,
     undigested: BTreeSet<i64>,
+    has_dumps: bool,
     pub evidence: Evidence,
 }
 
@@ -78,6 +79,7 @@ impl Store {
         let mut store = Store { evidence, verifier, undigested, ..Store::default() };
         for (file, runs) in files {
             store.runs.extend(runs.into_iter().map(|run| (run, store.files.len())));
+            store.has_dumps |= !file.is_original;
             store.files.push(file);
         }
         store.runs.sort_by_key(|(run, _)| (run.ledger, run.page));
@@ -185,7 +187,7 @@ impl Store {
                 GapKind::Missing,
                 "in none of the inputs. The bookies were copied without their journals, which is the likely cause",
             ),
-            _ if entries.end == segment.entries.end && self.files.iter().any(|file| !file.is_original) => Gap::new(
+            _ if entries.end == segment.entries.end && self.has_dumps => Gap::new(
                 GapKind::Missing,
                 "in none of the inputs. The dump may be cut short; from Pulsar 3.0, `readledger` also leaves out \
                      the last entry of an open ledger, so unload the topic first",

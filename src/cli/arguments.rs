@@ -10,7 +10,7 @@ const MOST_THREADS: usize = 1024;
 
 #[derive(clap::Args)]
 pub struct Paths {
-    /// zk:HOST:PORT, an admin URL, bookie and ZooKeeper directories, dumps, admin JSON, bundles, a replay file, JSON Lines, or -
+    /// zk:HOST:PORT, an admin URL, bookie and ZooKeeper directories or tar archives, dumps, admin JSON, bundles, a replay file, JSON Lines, or -
     #[arg(value_name = "INPUT", required = true)]
     pub paths: Vec<PathBuf>,
 }
@@ -206,12 +206,15 @@ fn rate(text: &str) -> Result<u64, &'static str> {
 }
 
 fn time(text: &str) -> Result<i64, &'static str> {
-    const SECONDS_UNTIL_THE_YEAR_5000: i64 = 100_000_000_000;
+    /// From 2001 to 2286.
+    const THIRTEEN_DIGITS: std::ops::Range<i64> = 1_000_000_000_000..10_000_000_000_000;
+    let text = text.trim();
     match (text.parse::<i64>(), text.parse::<jiff::Timestamp>()) {
-        (Ok(1..SECONDS_UNTIL_THE_YEAR_5000), _) => {
+        (Ok(milliseconds), _) if THIRTEEN_DIGITS.contains(&milliseconds) => Ok(milliseconds),
+        (Ok(seconds), _) if THIRTEEN_DIGITS.contains(&seconds.saturating_mul(1000)) => {
             Err("this looks like seconds. Give milliseconds since 1970, or a time such as 2025-01-31T09:30:00Z")
         }
-        (Ok(milliseconds), _) => Ok(milliseconds),
+        (Ok(_), _) => Err("milliseconds since 1970 have 13 digits. Give those, or a time such as 2025-01-31T09:30:00Z"),
         (_, Ok(time)) => Ok(time.as_millisecond()),
         _ => Err(
             "expected a time with its zone, such as 2025-01-31T09:30:00Z or 2025-01-31T10:30+01:00, or milliseconds since 1970",
@@ -239,5 +242,7 @@ mod tests {
             [Ok(1_000_000_000_000); 3]
         );
         assert!(["2001-09-09T01:46:40", "2001-09-09", "1000000000"].iter().all(|text| time(text).is_err()));
+        let not_milliseconds = ["0", "-1", "20261225", "202612251010", "20261225101000", "1798193400000000"];
+        assert_eq!(not_milliseconds.map(|text| time(text).unwrap_err().contains("13 digits")), [true; 6]);
     }
 }

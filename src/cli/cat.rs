@@ -5,7 +5,8 @@ use ledgerlift::ops::Change;
 use ledgerlift::ops::cat::{self, Options};
 
 use super::arguments::{self, Paths, SelectionFlags, TargetFlags};
-use super::{Console, Exit, summary, text};
+use super::json_list::JsonList;
+use super::{Console, Exit, console, summary, text};
 
 const AFTER_HELP: &str = "\
 The output is itself an input, so policies can be edited in bulk.
@@ -38,25 +39,16 @@ impl Args {
         options.mode = arguments::mode(self.history);
         options.show_secrets = self.show_secrets;
 
-        // With --json the rows are streamed into the one object, ahead of the fields that are known only at the end.
-        const OPENING: &str = "{\"topics\":[\n";
-        let mut has_rows = false;
+        let mut list = console.json.then(|| JsonList::new("topics"));
         let outcome = cat::run(&options, &console.progress, |lines| {
             console.progress.clear();
             let lines = text::escape_json(lines);
-            if !console.json || lines.is_empty() {
-                return io::stdout().write_all(lines.as_bytes());
+            match &mut list {
+                Some(list) => list.add(&lines),
+                None => io::stdout().write_all(lines.as_bytes()),
             }
-            let before = if std::mem::replace(&mut has_rows, true) { ",\n" } else { OPENING };
-            write!(io::stdout(), "{before}{}", lines.trim_end().replace('\n', ",\n"))
         })?;
-        if console.json {
-            let rest = serde_json::to_string(&outcome).map_err(io::Error::from);
-            let opening = if has_rows { "" } else { OPENING };
-            let written =
-                rest.and_then(|rest| writeln!(io::stdout(), "{opening}],\n{}", text::escape_json(&rest[1..])));
-            written.map_err(|source| Error::Write { path: "standard output".into(), source })?;
-        }
+        list.map_or(Ok(()), |list| list.finish(&outcome)).map_err(console::unwritable)?;
 
         console.warn_and_note(&outcome.report);
         let losses: Vec<_> =

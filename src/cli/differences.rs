@@ -14,8 +14,17 @@ pub struct DifferingTopic<'a> {
     pub fields: &'a [FieldDifference],
 }
 
-/// One row for each differing field, or a single row for a topic that lists none. `sides` head the values' columns.
+/// `sides` head the values' columns.
+pub fn headings(sides: [&str; 2]) -> [&str; 5] {
+    ["TOPIC", "STATUS", "FIELD", sides[0], sides[1]]
+}
+
 pub fn table<'a>(text: &mut Text, sides: [&str; 2], topics: impl IntoIterator<Item = DifferingTopic<'a>>) {
+    text.table(headings(sides), rows(topics));
+}
+
+/// One row for each differing field, or a single row for a topic that lists none.
+pub fn rows<'a>(topics: impl IntoIterator<Item = DifferingTopic<'a>>) -> Vec<[Cell; 5]> {
     let mut rows = Vec::new();
     for DifferingTopic { topic, global, status, fields } in topics {
         let name = if global { format!("{topic} (global)") } else { topic.to_owned() };
@@ -27,7 +36,7 @@ pub fn table<'a>(text: &mut Text, sides: [&str; 2], topics: impl IntoIterator<It
             rows.push(row(&field.path, value(&field.a), value(&field.b)));
         }
     }
-    text.table(["TOPIC", "STATUS", "FIELD", sides[0], sides[1]], rows);
+    rows
 }
 
 pub fn value(value: &Value) -> Cell {

@@ -77,7 +77,8 @@ fn fields(text: &mut Text, outcome: &Outcome) {
     };
     text.table(["SCOPE", "FIELD", "VALUE", "FROM"], outcome.fields.iter().filter_map(row));
     match outcome.fields.iter().filter(|field| field.reason == Reason::Unset).count() {
-        _ if outcome.fields.is_empty() => text.line("Nothing is written: its policies were deleted"),
+        _ if outcome.fields.is_empty() => text.line("Nothing is written: it has no policies"),
+        _ if outcome.fields.iter().all(|field| field.reason == Reason::Lost) => text.line("Nothing is written"),
         unset => text.line(format_args!(
             "{} left null, to inherit from the namespace or the broker",
             count(unset, "other field")

@@ -40,7 +40,9 @@ impl Args {
         let outcome = export::run(&options, &console.progress)?;
         let verdict = outcome.layout.iter().map(|layout| layout.verdict).fold(outcome.report.verdict, Verdict::max);
         let needs_others = outcome.is_share && verdict != Verdict::Complete;
-        if !needs_others {
+        if needs_others {
+            console.warn_of(&outcome.report.warnings);
+        } else {
             console.warn(&outcome.report);
             console.to_stderr(|text| outcome.layout.iter().for_each(|layout| summary::layout_warnings(text, layout)));
         }

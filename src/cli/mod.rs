@@ -13,20 +13,24 @@ mod export;
 mod generate_docs;
 mod inspect;
 mod move_cluster;
+mod json_list;
 mod progress;
 mod releases;
 mod repair;
 mod replay;
 mod summary;
 mod text;
+mod typed_secrets;
 mod verify;
 
+use std::io::Write;
 use std::num::NonZeroUsize;
 
 use clap::{Parser, Subcommand};
 use ledgerlift::{Error, Verdict};
 
 use self::console::Console;
+use self::typed_secrets::TypedSecrets;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
@@ -95,9 +99,18 @@ enum Command {
 }
 
 pub fn main() -> Exit {
-    let cli = Cli::parse();
+    let secrets = TypedSecrets::among(std::env::args_os());
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if secrets.is_empty() || !error.use_stderr() => error.exit(),
+        Err(error) => {
+            // A failure to write to standard error has nowhere to be reported.
+            let _ = std::io::stderr().write_all(secrets.hide(&error.to_string()).as_bytes());
+            return Exit::Usage;
+        }
+    };
     ledgerlift::exit_if_input_shrinks();
-    let console = Console::new(cli.json, cli.quiet);
+    let console = Console::new(cli.json, cli.quiet, secrets);
     let pool = rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, NonZeroUsize::get)).build_global();
     let result =
         pool.map_err(|error| Error::Usage(format!("cannot start the worker threads: {error}. Try a lower --threads")));

@@ -43,7 +43,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, console: &Console) -> Result<Exit, Error> {
         let mut options = Options::default();
-        options.replay = self.publishing.options();
+        options.replay = self.publishing.options()?;
         options.replay.execute = self.execute;
         options.replay.rate = self.rate;
         options.overwrite = self.overwrite;

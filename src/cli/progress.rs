@@ -40,8 +40,10 @@ fn print_lines(watched: &WeakProgressBar) {
             let stage = Some(bar.message()).filter(|stage| !stage.is_empty()).unwrap_or_else(|| "starting".into());
             let percent = (u128::from(bar.position()) * 100).checked_div(bar.length().unwrap_or(0).into());
             let done = percent.map_or(String::new(), |percent| format!(", {}% done", percent.min(100)));
+            let is_paced = bar.position() > 0 && bar.length() > Some(bar.position());
+            let left = if is_paced { format!(", about {} s left", bar.eta().as_secs()) } else { String::new() };
             // A failure to write to standard error has nowhere to be reported.
-            let _ = writeln!(std::io::stderr(), "still {stage}: {} s{done}", bar.elapsed().as_secs());
+            let _ = writeln!(std::io::stderr(), "still {stage}: {} s{done}{left}", bar.elapsed().as_secs());
             (silence, pause) = (Duration::ZERO, (pause * 2).min(LONGEST_PAUSE));
         }
         drop(bar);

@@ -73,13 +73,13 @@ impl Publishing {
         options.allow_incomplete = self.allow_incomplete;
         options.allow_invalid = self.risks.allow_invalid;
         options.allow_unchecked_peers = self.risks.allow_unchecked_peers;
-        options
+        Ok(options)
     }
 }
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<Exit, Error> {
-        let mut options = self.publishing.options();
+        let mut options = self.publishing.options()?;
         options.execute = self.execute;
         options.prune = self.prune;
         options.show_changes = self.show_changes;

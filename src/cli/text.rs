@@ -2,10 +2,14 @@
 
 use std::borrow::Cow;
 use std::fmt::{Display, Write};
+use std::io;
+use std::iter::repeat_n;
 
+use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
 use ledgerlift::shell::is_unsafe;
 pub use ledgerlift::shell::path as shell_path;
+use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 pub const PLAIN: Style = Style::new();
@@ -21,6 +25,29 @@ pub fn escape(text: &str) -> Cow<'_, str> {
 /// Escapes the unsafe characters that JSON allows in a string. The JSON's meaning and its line breaks stay as they are.
 pub fn escape_json(json: &str) -> Cow<'_, str> {
     replace_unsafe(json, |letter| letter > '~' && is_unsafe(letter), |letter| format!("\\u{:04x}", u32::from(letter)))
+}
+
+/// Writes JSON as it is made, with the escapes of [`escape_json`].
+pub fn write_json(out: impl io::Write, value: &impl Serialize, is_pretty: bool) -> io::Result<()> {
+    let out = EscapingWriter(out);
+    Ok(if is_pretty { serde_json::to_writer_pretty(out, value) } else { serde_json::to_writer(out, value) }?)
+}
+
+/// `serde_json` hands over whole characters at a time.
+struct EscapingWriter<W>(W);
+
+impl<W: io::Write> io::Write for EscapingWriter<W> {
+    fn write(&mut self, json: &[u8]) -> io::Result<usize> {
+        match json.iter().all(|byte| *byte <= b'~') {
+            true => self.0.write_all(json)?,
+            false => self.0.write_all(escape_json(&String::from_utf8_lossy(json)).as_bytes())?,
+        }
+        Ok(json.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 fn replace_unsafe(text: &str, is_unsafe: impl Fn(char) -> bool, escape: impl Fn(char) -> String) -> Cow<'_, str> {
@@ -43,6 +70,8 @@ pub fn time(milliseconds: i64) -> String {
 
 pub struct Cell {
     text: String,
+    /// In a terminal's columns.
+    width: usize,
     style: Style,
     is_number: bool,
 }
@@ -52,7 +81,12 @@ pub fn cell(text: impl Display) -> Cell {
 }
 
 pub fn styled(style: Style, text: impl Display) -> Cell {
-    Cell { text: escape(&text.to_string()).into_owned(), style, is_number: false }
+    let text = text.to_string();
+    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return Cell { width: text.len(), text, style, is_number: false };
+    }
+    let text = escape(&text).into_owned();
+    Cell { width: text.width(), text, style, is_number: false }
 }
 
 /// A cell that is aligned to the right, as its column's heading then is too.
@@ -69,6 +103,13 @@ impl Text {
         &self.0
     }
 
+    /// Writes it to standard output at once. Stripped on the way, each piece between two styles would be a write of its own.
+    pub fn print(&self) -> io::Result<()> {
+        let mut shown = AutoStream::new(Vec::with_capacity(self.0.len()), AutoStream::choice(&io::stdout()));
+        io::Write::write_all(&mut shown, self.0.as_bytes())?;
+        io::Write::write_all(&mut io::stdout(), &shown.into_inner())
+    }
+
     pub fn line(&mut self, line: impl Display) {
         self.labelled(PLAIN, "", line);
     }
@@ -79,22 +120,40 @@ impl Text {
 
     /// Prints nothing without rows.
     pub fn table<const N: usize>(&mut self, headings: [&str; N], rows: impl IntoIterator<Item = [Cell; N]>) {
-        let mut rows: Vec<_> = rows.into_iter().collect();
+        Table::new(headings).add(self, &Vec::from_iter(rows));
+    }
+}
+
+/// A table that is printed some rows at a time. A column widens where a later row needs it to.
+pub struct Table<'a, const N: usize> {
+    /// Until they are printed.
+    headings: Option<[&'a str; N]>,
+    widths: [usize; N],
+}
+
+impl<'a, const N: usize> Table<'a, N> {
+    pub fn new(headings: [&'a str; N]) -> Self {
+        Table { headings: Some(headings), widths: [0; N] }
+    }
+
+    pub fn add(&mut self, Text(out): &mut Text, rows: &[[Cell; N]]) {
         let Some(first) = rows.first() else { return };
-        rows.insert(
-            0,
-            std::array::from_fn(|column| Cell { is_number: first[column].is_number, ..styled(BOLD, headings[column]) }),
-        );
-        let widths: [_; N] =
-            std::array::from_fn(|column| rows.iter().map(|row| row[column].text.width()).max().unwrap_or(0));
-        for row in rows {
-            for (Cell { text, style, is_number }, width) in row.iter().zip(widths) {
-                let padding = " ".repeat(width - text.width());
-                let (before, after) = if *is_number { (&padding[..], "") } else { ("", &padding[..]) };
-                let _ = write!(self.0, "{before}{style}{text}{style:#}{after}  ");
+        let headings = self.headings.take().map(|headings| {
+            std::array::from_fn(|column| Cell { is_number: first[column].is_number, ..styled(BOLD, headings[column]) })
+        });
+        let rows = || headings.iter().chain(rows);
+        for (column, width) in self.widths.iter_mut().enumerate() {
+            *width = rows().map(|row| row[column].width).fold(*width, usize::max);
+        }
+        for row in rows() {
+            for (Cell { text, width, style, is_number }, widest) in row.iter().zip(self.widths) {
+                let (before, after) = if *is_number { (widest - width, 0) } else { (0, widest - width) };
+                out.extend(repeat_n(' ', before));
+                let _ = if *style == PLAIN { out.write_str(text) } else { write!(out, "{style}{text}{style:#}") };
+                out.extend(repeat_n(' ', after + 2));
             }
-            self.0.truncate(self.0.trim_end_matches(' ').len());
-            self.0.push('\n');
+            out.truncate(out.trim_end_matches(' ').len());
+            out.push('\n');
         }
     }
 }

@@ -111,8 +111,8 @@ fn count_undecodable(brokers: &TargetCluster, dataset: &Dataset) -> usize {
     let (mut decoder, mut count) = (BrokerDecoder::new(&brokers.target, &dataset.schemas), 0);
     for namespace in &dataset.namespaces {
         for page in dataset.pages(namespace).concat() {
-            dataset.read(namespace, page, &mut Assessment::default(), |event| {
-                count += usize::from(decoder.faults(&event).next().is_some());
+            dataset.read(namespace, page, &mut Assessment::default(), |seen| {
+                count += usize::from(decoder.faults(&seen.event).next().is_some());
             });
         }
     }

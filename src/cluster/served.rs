@@ -17,7 +17,7 @@ pub const SAMPLE: usize = 20;
 /// Allowed for a busy broker to apply one event.
 const TIME_TO_APPLY: Duration = Duration::from_millis(3);
 const POLL: Duration = Duration::from_millis(250);
-const LONGEST_POLL: Duration = Duration::from_secs(4);
+const LONGEST_POLL: Duration = Duration::from_secs(1);
 const NUDGE_EVERY: Duration = Duration::from_secs(1);
 
 /// How thoroughly, and for how long, the brokers are asked.

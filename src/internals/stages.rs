@@ -35,7 +35,7 @@ impl Loaded {
     pub fn read(&self) -> Events<'_> {
         let (namespace, mut events) = (&self.0.namespaces[0], Vec::new());
         for page in self.0.pages(namespace).concat() {
-            self.0.read(namespace, page, &mut Assessment::default(), |event| events.push(event));
+            self.0.read(namespace, page, &mut Assessment::default(), |seen| events.push(seen.keep(&self.0)));
         }
         Events(&self.0, events)
     }

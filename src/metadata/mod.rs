@@ -7,7 +7,7 @@
 //!
 //! 1. Give it a [`SourceKind`], and a file here that fills a [`Source`]. For a metadata store, `paths` says what each
 //!    node is, and `zookeeper::add_node` shows what to take from it.
-//! 2. Give its files an `InputKind` in `source::walk`, and read them in `source::metadata_files`.
+//! 2. Give its files an `InputKind` in `source::input`, and read them in `source::metadata_files`.
 //! 3. Store the kind in the bundle. Older releases cannot read a new variant, so that takes a new format.
 
 mod claims;

@@ -1,6 +1,7 @@
 //! The admin API's JSON, as a source: one log's internal stats, and its schemas.
 
 use super::Listing;
+use crate::pulsar::SchemaText;
 use crate::pulsar::admin::Stats;
 use crate::pulsar::names::LogName;
 
@@ -50,7 +51,7 @@ pub struct SchemaDocument {
     /// As in [`LogStats`].
     pub folder: String,
     pub version: Option<i64>,
-    pub text: String,
+    pub text: SchemaText,
 }
 
 pub fn folder(file: &str) -> String {

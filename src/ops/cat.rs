@@ -105,5 +105,6 @@ pub fn run(
     };
     let consume = |lines: &String| print(lines).map_err(|source| Error::write("standard output".as_ref(), source));
     parallel::in_order(&Vec::from_iter(0..tasks.len()), || (), produce, consume)?;
-    Ok(Outcome { report: Report::of(&folded), changes })
+    let report = conversion.as_ref().map_or_else(|| Report::of(&folded), |conversion| conversion.report(&folded));
+    Ok(Outcome { report, changes })
 }

@@ -52,5 +52,5 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
 
     let findings = checks::run(&folded, &conversion, options.cluster.as_deref(), progress)?;
     let blockers = findings.iter().filter(|finding| finding.severity == Severity::Blocker).count();
-    Ok(Outcome { target: conversion.target.release, blockers, findings, report: Report::of(&folded) })
+    Ok(Outcome { target: conversion.target.release, blockers, findings, report: conversion.report(&folded) })
 }

@@ -78,7 +78,7 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let changes = conversion.accept(tally)?;
     output.commit().map_err(|source| Error::write(path, source))?;
     Ok(Outcome {
-        report: Report::of(&folded),
+        report: conversion.report(&folded),
         output: path.display().to_string(),
         target: conversion.target.release,
         mode: *mode,

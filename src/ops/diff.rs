@@ -1,13 +1,15 @@
 //! Two inputs, compared by meaning across releases.
 
+use std::io;
+
 use serde::Serialize;
 
 use crate::metadata::scope;
 use crate::pipeline::{self, Error, Folded, Report, Validation};
 use crate::policy::event::Event;
 use crate::source::{self, Needs};
-use crate::state::{self, Relation};
-use crate::{FieldDifference, Inputs, Progress};
+use crate::state::{self, Comparison, Relation};
+use crate::{FieldDifference, Inputs, Progress, Unit, parallel};
 
 /// What to compare.
 #[derive(Debug, Clone)]
@@ -74,15 +76,33 @@ pub struct Outcome {
     pub b: Report,
 }
 
-fn sorted_state<'a>(folded: &Folded<'a>) -> Vec<Event<'a>> {
-    let mut events: Vec<_> =
-        folded.namespaces.iter().flat_map(|namespace| namespace.state.live.iter().copied()).collect();
-    events.sort_by_key(Event::subject);
+const PAIRS_PER_TASK: usize = 2048;
+
+fn sorted_state<'a>(folded: &'a Folded<'a>) -> Vec<&'a Event<'a>> {
+    let mut events: Vec<_> = folded.namespaces.iter().flat_map(|namespace| &namespace.state.live).collect();
+    events.sort_by_key(|event| event.subject());
     events
 }
 
 /// Reads both sides, and compares their final states.
 pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error> {
+    let mut differences = Vec::new();
+    let collect = |some: &Vec<Difference>| {
+        differences.extend_from_slice(some);
+        Ok(())
+    };
+    let outcome = stream(options, progress, |some| some, collect)?;
+    Ok(Outcome { differences, ..outcome })
+}
+
+/// As [`run`], but keeps no differences. All threads `prepare` them, many at a time, and `print` gets the results in
+/// order. Any refusal comes before the first of them.
+pub fn stream<T: Default + Send>(
+    options: &Options,
+    progress: &dyn Progress,
+    prepare: impl Fn(Vec<Difference>) -> T + Sync,
+    mut print: impl FnMut(&T) -> io::Result<()> + Send,
+) -> Result<Outcome, Error> {
     // A selected namespace that one side lacks is a difference.
     let load = |inputs: &Inputs| {
         pipeline::load(inputs, Needs { nothing_is_fine: !inputs.namespaces.is_empty(), ..Needs::default() }, progress)
@@ -100,38 +120,46 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     );
     a.require_usable().and(b.require_usable())?;
 
-    let (a_events, b_events) = (sorted_state(&a), sorted_state(&b));
-    let pairs = state::compare((&a_events, &a_data.schemas), (&b_events, &b_data.schemas));
-    let pairs = pairs.map_err(|(event, error)| Error::event(event, error))?;
-    let mut outcome = Outcome {
-        same: 0,
-        differs: 0,
-        only_in_a: 0,
-        only_in_b: 0,
-        differences: Vec::new(),
-        a: Report::of(&a),
-        b: Report::of(&b),
-    };
-    for pair in pairs {
-        let (count, status, mut fields) = match pair.relation {
-            Relation::Same => {
-                outcome.same += 1;
-                continue;
-            }
-            Relation::Differs(fields) => (&mut outcome.differs, Status::Differs, fields),
-            Relation::OnlyInA => (&mut outcome.only_in_a, Status::OnlyInA, Vec::new()),
-            Relation::OnlyInB => (&mut outcome.only_in_b, Status::OnlyInB, Vec::new()),
-        };
-        *count += 1;
-        if !options.show_secrets {
-            fields = fields.into_iter().map(FieldDifference::masked).collect();
+    let pairs: Vec<_> = state::pairs(sorted_state(&a), sorted_state(&b)).collect();
+    let tasks: Vec<_> = pairs.chunks(PAIRS_PER_TASK).collect();
+    progress.begin("comparing", tasks.len() as u64, Unit::Pages);
+    let produce = |counts: &mut [u64; 3], pairs: &&[_], prepared: &mut T| {
+        let mut differences = Vec::with_capacity(pairs.len());
+        for pair in *pairs {
+            let compared = Comparison::of(*pair, [&a_data.schemas, &b_data.schemas]);
+            differences.extend(difference(compared.map_err(|(event, error)| Error::event(event, error))?, options));
         }
-        outcome.differences.push(Difference {
-            topic: String::from_utf8_lossy(pair.topic).into_owned(),
-            global: pair.global,
-            status,
-            fields,
-        });
-    }
-    Ok(outcome)
+        differences.iter().for_each(|difference| counts[difference.status as usize] += 1);
+        *prepared = prepare(differences);
+        progress.advance(1);
+        Ok(())
+    };
+    let consume = |prepared: &T| print(prepared).map_err(|source| Error::write("standard output".as_ref(), source));
+    let counts = parallel::in_order(&tasks, || [0; 3], produce, consume)?;
+    let [differs, only_in_a, only_in_b] = [Status::Differs, Status::OnlyInA, Status::OnlyInB]
+        .map(|status| counts.iter().map(|of_thread| of_thread[status as usize]).sum::<u64>());
+
+    // What matches on one side is no slip, and what matches on neither is said once.
+    let (mut unmatched, on_b) = (a.unmatched(), b.unmatched());
+    unmatched.retain(|selection| on_b.contains(selection));
+    Ok(Outcome {
+        same: pairs.len() as u64 - differs - only_in_a - only_in_b,
+        differs,
+        only_in_a,
+        only_in_b,
+        differences: Vec::new(),
+        a: Report::with_unmatched(&a, &unmatched),
+        b: Report::with_unmatched(&b, &[]),
+    })
+}
+
+fn difference(Comparison { topic, global, relation, .. }: Comparison<'_>, options: &Options) -> Option<Difference> {
+    let (status, fields) = match relation {
+        Relation::Same => return None,
+        Relation::Differs(fields) if options.show_secrets => (Status::Differs, fields),
+        Relation::Differs(fields) => (Status::Differs, fields.into_iter().map(FieldDifference::masked).collect()),
+        Relation::OnlyInA => (Status::OnlyInA, Vec::new()),
+        Relation::OnlyInB => (Status::OnlyInB, Vec::new()),
+    };
+    Some(Difference { topic: String::from_utf8_lossy(topic).into_owned(), global, status, fields })
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::avro::json::suggestion;
-use crate::pipeline::{self, Change, Conversion, Destination, Error, Folded, Report, Validation, change};
+use crate::pipeline::{self, Change, Conversion, Destination, Error, Folded, Report, Selection, Validation, change};
 use crate::policy::event::{Action, Event};
 use crate::policy::meaning::CanonicalPolicies;
 use crate::policy::secrets;
@@ -128,7 +128,7 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     for namespace in &folded.namespaces {
         history.extend(namespace.recovered.iter().map(|lost| lost.event).filter(is_ours));
         for page in dataset.pages(namespace.source).into_iter().flatten() {
-            folded.revisit(namespace, page, |event| history.extend(Some(event).filter(is_ours)));
+            folded.revisit(namespace, page, |seen| history.extend(is_ours(&seen.event).then(|| seen.keep(&dataset))));
         }
         winners.extend(namespace.state.live.iter().chain(&namespace.state.deletions).copied().filter(is_ours));
     }
@@ -146,17 +146,15 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     }
 
     let explainer = Explainer { folded: &folded, show_secrets: options.show_secrets };
-    let mut fields = Vec::new();
-    for (conversion, winner) in conversion
-        .iter()
-        .flat_map(|conversion| winners.iter().map(move |winner| (conversion, winner)))
-        .filter(|(_, winner)| winner.action != Action::Delete)
-    {
-        fields.extend(explainer.fields(conversion, winner, parsed.namespace)?);
+    let fields = conversion.as_ref().map(|conversion| explainer.converted(conversion, &winners, parsed.namespace));
+    let fields = fields.transpose()?.unwrap_or_default();
+    let mut report = conversion.as_ref().map_or_else(|| Report::of(&folded), |conversion| conversion.report(&folded));
+    if !options.inputs.selects(parsed.namespace) || !Selection::new(&dataset, &options.inputs).includes_topic(&topic) {
+        report.warnings.push(format!("--namespace, --exclude-namespace or --topic leaves out {topic}, which is shown all the same"));
     }
     let (events, target) =
         (explainer.timeline(&history, &winners)?, conversion.map(|conversion| conversion.target.release));
-    Ok(Outcome { events, target, fields, report: Report::of(&folded), topic })
+    Ok(Outcome { events, target, fields, report, topic })
 }
 
 struct Explainer<'f, 'a> {
@@ -193,10 +191,22 @@ impl Explainer<'_, '_> {
         Ok(steps)
     }
 
+    /// The fields of the policy sets that `convert` would write, and a whole set that it would lose.
+    fn converted(&self, conversion: &Conversion, winners: &[Event<'_>], namespace: &str) -> Result<Vec<Field>, Error> {
+        let live: Vec<_> = winners.iter().copied().filter(|winner| winner.action != Action::Delete).collect();
+        let (mut kept, mut fields) = (Vec::new(), Vec::new());
+        let loss = conversion.keep_scopes(self.folded, &live, &mut kept)?;
+        for winner in &kept {
+            fields.extend(self.fields(conversion, winner, namespace)?);
+        }
+        fields.extend(loss.map(|loss| Field { global: true, path: loss.into(), value: Value::Null, reason: Reason::Lost }));
+        Ok(fields)
+    }
+
     fn fields(&self, conversion: &Conversion, winner: &Event<'_>, namespace: &str) -> Result<Vec<Field>, Error> {
         let converter = conversion.converter(&self.folded.dataset.schemas, Mode::State);
         let mut worker = converter.worker();
-        let moved_to = conversion.mapping.namespaces.get(namespace).map(String::as_str);
+        let moved_to = conversion.mapping.namespaces.get(namespace);
         let converted = worker.policies(winner, moved_to).map_err(|error| Error::event(winner, error))?;
         let (stored, changes) = (self.folded.policies(winner)?, change::list(worker.finish()));
 

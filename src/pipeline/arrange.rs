@@ -5,18 +5,16 @@ use std::collections::{BTreeMap, HashSet};
 
 use rayon::prelude::*;
 
-use super::destination::{Conversion, KeptScopes};
+use super::destination::Conversion;
 use super::error::Error;
 use super::folded::{Folded, FoldedNamespace};
 use super::report::Report;
 use crate::changelog::Verdict;
 use crate::policy::convert::{Converter, Tally, Worker};
 use crate::policy::event::Event;
-use crate::policy::meaning::CanonicalPolicies;
-use crate::policy::scopes;
 use crate::progress::{Progress, Unit};
 use crate::replay_file::{Block, Mode};
-use crate::source::Page;
+use crate::source::{Page, Seen};
 use crate::{cpu, parallel};
 
 const EVENTS_PER_TASK: usize = 1024;
@@ -56,12 +54,11 @@ impl<'a> Arrangement<'a> {
         let mut arrangement =
             Arrangement { folded, conversion, mode, groups: BTreeMap::new(), lost_scopes: Tally::default() };
         let mapped = conversion.iter().flat_map(|conversion| conversion.mapping.namespaces.keys());
-        if let Some(absent) = mapped.into_iter().find(|old| {
-            let is_in_layout = folded.dataset.layout_namespaces.contains(*old);
-            folded.inputs.selects(old)
-                && !is_in_layout
-                && folded.namespaces.iter().all(|namespace| namespace.source.name != **old)
-        }) {
+        let is_absent = |old: &String| {
+            !folded.dataset.layout_namespaces.contains(old)
+                && folded.namespaces.binary_search_by_key(&old, |own| &own.source.name).is_err()
+        };
+        if let Some(absent) = mapped.into_iter().find(|old| folded.inputs.selects(old) && is_absent(old)) {
             let hint = crate::avro::json::suggestion(
                 absent,
                 folded.namespaces.iter().map(|namespace| namespace.source.name.as_str()),
@@ -136,33 +133,10 @@ impl<'a> Arrangement<'a> {
 
     /// For a target that can hold only one of a topic's two policy sets: keeps that one, and counts the other as lost.
     fn one_scope_per_topic(&mut self, events: &[Event<'a>], conversion: &Conversion) -> Result<Vec<Event<'a>>, Error> {
-        let is_empty =
-            |event: &Event<'_>| self.folded.policies(event).map(|policies| CanonicalPolicies::of(policies).is_empty());
-        let schemas = &self.folded.dataset.schemas;
-        let has_target_schema =
-            |event: &Event<'_>| event.schema.is_some_and(|id| schemas[id].root == conversion.target.schema.root);
         let mut kept = Vec::new();
         for sets in events.chunk_by(|a, b| a.topic == b.topic) {
-            let (local, global) = (sets.iter().find(|event| !event.global), sets.iter().find(|event| event.global));
-            let keeps_both = match conversion.kept_scopes {
-                KeptScopes::One => false,
-                KeptScopes::Both => conversion.target.has_global_policies(),
-                KeptScopes::BothIfSameSchema => sets.iter().all(has_target_schema),
-            };
-            if keeps_both {
-                kept.extend(sets);
-                continue;
-            }
-            let local_is_set = local.zip(global).map_or(Ok(false), |(local, _)| is_empty(local).map(|empty| !empty))?;
-            match global.zip(scopes::global_set_loss(&conversion.target, local_is_set)) {
-                None => kept.extend(global.or(local)),
-                Some((global, loss)) => {
-                    kept.extend(local);
-                    if !is_empty(global).unwrap_or(false) {
-                        self.lost_scopes.lose(loss, global.topic_name().into_owned());
-                    }
-                }
-            }
+            let loss = conversion.keep_scopes(self.folded, sets, &mut kept)?;
+            loss.into_iter().for_each(|loss| self.lost_scopes.lose(loss, sets[0].topic_name().into_owned()));
         }
         Ok(kept)
     }
@@ -199,7 +173,7 @@ impl<'a> Arrangement<'a> {
         mut visit: impl FnMut(&Event<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let mapping = self.conversion.filter(|_| task.group.moved_to.is_some()).map(|conversion| &conversion.mapping);
-        let mut visit = |event: &Event<'a>| match mapping.and_then(|mapping| mapping.topic(&event.topic_name())) {
+        let mut visit = |event: &Event<'_>| match mapping.and_then(|mapping| mapping.topic(&event.topic_name())) {
             Some(topic) => visit(&Event { topic: topic.as_bytes(), ..*event }),
             None => visit(event),
         };
@@ -224,7 +198,7 @@ impl<'a> Arrangement<'a> {
                     .is_none_or(|kept| event.schema.is_some() && kept.contains(event.topic))
         };
         let (source, mut result) = (task.group.sources[0], Ok(()));
-        let assessment = self.folded.revisit(source, page, |event| {
+        let assessment = self.folded.revisit(source, page, |Seen { event, .. }| {
             if result.is_ok() && fits(&event) {
                 result = visit(&event);
             }

@@ -38,7 +38,7 @@ pub fn select(dataset: &Dataset, inputs: &Inputs, live_reads: Vec<LiveRead>) -> 
         evidence,
         offered: NamespaceScope::default(),
         lacks_dead_ledgers: dataset.lacks_dead_ledgers,
-        is_whole_live_cluster: dataset.covers_cluster && !live_reads.is_empty(),
+        is_whole_live_cluster: dataset.covers_cluster && (!live_reads.is_empty() || dataset.metadata.sources.is_empty() && dataset.namespaces.is_empty()),
         live_reads,
         provenance: dataset.provenance.clone(),
         layout: None,

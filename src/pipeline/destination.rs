@@ -5,13 +5,18 @@ use std::path::PathBuf;
 
 use super::change::{self, Change};
 use super::error::Error;
+use super::folded::Folded;
 use super::load::require_namespace;
+use super::report::Report;
 use crate::avro::Rule;
 use crate::policy::convert::{Converter, Tally, Target};
+use crate::policy::event::Event;
 use crate::policy::mapping::Mapping;
+use crate::policy::meaning::CanonicalPolicies;
 use crate::policy::release::{Release, TABLE};
-use crate::policy::rules;
+use crate::policy::{rules, scopes};
 use crate::policy::schema::{Schema, Schemas};
+use crate::pulsar::names;
 use crate::replay_file::Mode;
 use crate::source;
 
@@ -59,6 +64,11 @@ fn unique(flag: &str, pairs: &[(String, String)]) -> Result<BTreeMap<String, Str
         Some((old, _)) => Err(Error::Usage(format!("{flag} gives {old} two new names"))),
         None => Ok(map),
     }
+}
+
+fn require_entity_name(flag: &str, name: &str) -> Result<(), Error> {
+    let problem = "Pulsar allows only ASCII letters, digits and _ - = : . in a name. Write the mapping as OLD=NEW";
+    if names::is_entity_name(name) { Ok(()) } else { Err(Error::Usage(format!("{flag} '{name}': {problem}"))) }
 }
 
 /// The newest release all of whose fields `schema` has.
@@ -111,13 +121,15 @@ impl Destination {
     }
 
     pub(crate) fn mapping(&self) -> Result<Mapping, Error> {
-        self.namespace_map
-            .iter()
-            .flat_map(|(old, new)| [old, new])
-            .try_for_each(|name| require_namespace("--map-namespace", name))?;
+        let all = |pairs: &'_ [(String, String)]| Vec::from_iter(pairs.iter().flat_map(|(old, new)| [old.clone(), new.clone()]));
+        for name in all(&self.namespace_map) {
+            require_namespace("--map-namespace", &name)?;
+            name.split('/').try_for_each(|part| require_entity_name("--map-namespace", part))?;
+        }
+        all(&self.cluster_map).iter().try_for_each(|name| require_entity_name("--map-cluster", name))?;
         Ok(Mapping {
-            namespaces: unique("--map-namespace", &self.namespace_map)?,
-            clusters: unique("--map-cluster", &self.cluster_map)?,
+            namespaces: unique("--map-namespace", &self.namespace_map)?.into(),
+            clusters: unique("--map-cluster", &self.cluster_map)?.into(),
         })
     }
 }
@@ -126,6 +138,45 @@ impl Conversion {
     pub fn converter<'a>(&'a self, schemas: &'a Schemas, mode: Mode) -> Converter<'a> {
         let rules = self.fills.iter().cloned().chain([Converter::action_rule(mode == Mode::State)]);
         Converter::new(schemas, &self.target, &self.mapping, rules.collect())
+    }
+
+    /// Adds those of one topic's policy sets to `kept` that the target can hold. Gives the loss, if that leaves out a
+    /// set with any policy in it.
+    pub fn keep_scopes<'e>(
+        &self,
+        folded: &Folded<'_>,
+        sets: &[Event<'e>],
+        kept: &mut Vec<Event<'e>>,
+    ) -> Result<Option<&'static str>, Error> {
+        let is_empty = |event| folded.policies(event).map(|policies| CanonicalPolicies::of(policies).is_empty());
+        let has_target_schema = |event: &Event<'_>| {
+            event.schema.is_some_and(|id| folded.dataset.schemas[id].root == self.target.schema.root)
+        };
+        let keeps_both = match self.kept_scopes {
+            _ if self.target.keeps_scopes_apart() => true,
+            KeptScopes::One => false,
+            KeptScopes::Both => self.target.has_global_policies(),
+            KeptScopes::BothIfSameSchema => sets.iter().all(has_target_schema),
+        };
+        if keeps_both {
+            kept.extend(sets);
+            return Ok(None);
+        }
+        let (local, global) = (sets.iter().find(|event| !event.global), sets.iter().find(|event| event.global));
+        let local_is_set = local.zip(global).map_or(Ok(false), |(local, _)| is_empty(local).map(|empty| !empty))?;
+        let Some((global, loss)) = global.zip(scopes::global_set_loss(&self.target, local_is_set)) else {
+            kept.extend(global.or(local));
+            return Ok(None);
+        };
+        kept.extend(local);
+        Ok((!is_empty(global).unwrap_or(false)).then_some(loss))
+    }
+
+    /// The report of what was read, with a warning for each mapping that converting has had no use for.
+    pub fn report(&self, folded: &Folded<'_>) -> Report {
+        let mut report = Report::of(folded);
+        report.warnings.extend(self.mapping.warnings());
+        report
     }
 
     /// The changes, unless there is a loss among them that was not allowed.

@@ -9,12 +9,12 @@ use super::error::Error;
 use super::recover::{self, LostPolicies};
 use super::selection::Selection;
 use crate::avro::wire;
-use crate::changelog::{Assessment, Doubt, Gap, KnownPast};
+use crate::changelog::{Assessment, Doubt, Gap, GapKind, KnownPast};
 use crate::policy::event::{Action, Event};
 use crate::policy::release::Release;
 use crate::policy::schema::SchemaId;
 use crate::progress::{Progress, Unit};
-use crate::source::{Dataset, Inputs, LoadedNamespace, Page};
+use crate::source::{Dataset, Inputs, LoadedNamespace, Page, Seen};
 use crate::state::{Counts, Fold, Keyed, State};
 
 /// Pages that each thread reads between two rounds of folding.
@@ -54,7 +54,7 @@ pub struct Folded<'a> {
     pub dataset: &'a Dataset,
     pub inputs: &'a Inputs,
     pub namespaces: Vec<FoldedNamespace<'a>>,
-    selection: Selection<'a>,
+    pub selection: Selection<'a>,
     validation: Validation,
 }
 
@@ -133,15 +133,15 @@ impl<'a> Folded<'a> {
         &self,
         namespace: &FoldedNamespace<'a>,
         page: Page<'a>,
-        mut visit: impl FnMut(Event<'a>),
+        mut visit: impl FnMut(Seen<'a, '_>),
     ) -> Assessment {
         let mut assessment = Assessment::default();
-        self.dataset.read(namespace.source, page, &mut assessment, |event| {
+        self.dataset.read(namespace.source, page, &mut assessment, |seen @ Seen { event, .. }| {
             let counts =
                 event.action != Action::Ignored && self.selection.includes(&event) && !self.selection.drops(&event);
             let is_overruled = !namespace.overruled.is_empty() && namespace.overruled.contains(&event.subject());
             if counts && !is_overruled && (self.validation < Validation::All || self.fault(&event).is_none()) {
-                visit(event);
+                visit(seen);
             }
         });
         assessment
@@ -152,7 +152,7 @@ impl<'a> Folded<'a> {
         &self,
         namespace: &'a LoadedNamespace,
         page: Page<'a>,
-        mut visit: impl FnMut(Event<'a>),
+        mut visit: impl FnMut(Seen<'a, '_>),
     ) -> ReadSummary {
         let (mut summary, mut faults, mut last_writer) = (ReadSummary::default(), Vec::new(), None);
         self.dataset.read(
@@ -160,19 +160,20 @@ impl<'a> Folded<'a> {
             page,
             &mut summary.assessment,
             #[inline(always)]
-            |mut event| {
+            |mut seen| {
+                let event = &mut seen.event;
                 if std::mem::replace(&mut last_writer, event.schema) != event.schema {
                     summary.writers.extend(event.schema);
                 }
                 summary.latest_publish_time = summary.latest_publish_time.max(Some(event.origin.publish_time));
-                if !self.selection.includes(&event) {
+                if !self.selection.includes(event) {
                     event.action = Action::Ignored;
                 } else if self.validation == Validation::All
-                    && let Some(fault) = self.fault(&event)
+                    && let Some(fault) = self.fault(event)
                 {
                     return faults.push(fault);
                 }
-                visit(event);
+                visit(seen);
             },
         );
         summary.assessment.gaps.append(&mut faults);
@@ -191,28 +192,55 @@ impl<'a> Folded<'a> {
         let mut buffers = vec![Vec::new(); batch_size];
         let read = |(page, events): (&Page<'a>, &mut Vec<_>)| {
             events.clear();
-            self.read_page(
+            let mut has_stubs = false;
+            let summary = self.read_page(
                 source,
                 *page,
                 #[inline(always)]
-                |event| events.push(Keyed::new(event.subject(), event)),
-            )
+                |seen| {
+                    // Most decompressed events are superseded, so the fold gets a stub without bytes for each.
+                    let kept = seen.lasting().unwrap_or_else(|| {
+                        has_stubs = true;
+                        seen.event.with_bytes(&[], &[])
+                    });
+                    events.push(Keyed::new(seen.event.subject(), kept));
+                },
+            );
+            (summary, has_stubs.then_some(*page))
         };
         for pages in partitions {
+            let mut with_stubs = Vec::new();
             for batch in pages.chunks(batch_size) {
-                batch
-                    .par_iter()
-                    .zip(&mut buffers)
-                    .map(read)
-                    .collect::<Vec<_>>()
-                    .iter()
-                    .for_each(|page| summary.add(page));
+                for (of_page, page) in batch.par_iter().zip(&mut buffers).map(read).collect::<Vec<_>>() {
+                    summary.add(&of_page);
+                    with_stubs.extend(page);
+                }
                 fold.apply(&buffers[..batch.len()].iter().map(Vec::as_slice).collect::<Vec<_>>());
                 progress.advance(batch.len() as u64);
+            }
+            if !self.fill_stubs(source, &with_stubs, &mut fold) {
+                summary.assessment.gaps.push(Gap::new(GapKind::Damaged, "an input changed while it was being read"));
             }
             fold.end_partition();
         }
         self.finish(source, summary, fold.finish(&source.name))
+    }
+
+    /// Reads those pages again, and keeps the decompressed events that are the last of their topics. Says whether it
+    /// found them all.
+    fn fill_stubs(&self, source: &'a LoadedNamespace, pages: &[Page<'a>], fold: &mut Fold<'a>) -> bool {
+        if pages.is_empty() {
+            return true;
+        }
+        let stubs = fold.stubs();
+        let last_in = |page: &Page<'a>| {
+            let mut found = Vec::new();
+            self.dataset.read(source, *page, &mut Assessment::default(), |seen| {
+                found.extend(stubs.place_of(&seen.event).map(|place| (place, seen.keep(self.dataset))));
+            });
+            found
+        };
+        fold.fill_stubs(pages.par_iter().flat_map_iter(last_in).collect())
     }
 
     fn finish(&self, source: &'a LoadedNamespace, summary: ReadSummary, state: State<'a>) -> FoldedNamespace<'a> {

@@ -12,10 +12,10 @@ use super::folded::{Folded, ReadSummary, Validation};
 use crate::changelog::Verdict;
 use crate::parallel;
 use crate::policy::convert::{Tally, Worker};
-use crate::policy::event::{Action, Event};
+use crate::policy::event::Action;
 use crate::progress::{Progress, Unit};
 use crate::replay_file::{Block, Mode, ReplayHeader, Writer};
-use crate::source::{Dataset, Inputs, Page};
+use crate::source::{Dataset, Inputs, Page, Seen};
 use crate::state::{Counts, Keyed, Shard};
 
 /// A replay file that has been written but not yet committed, and the fold of its events.
@@ -75,7 +75,7 @@ pub fn write_in_one_pass<'a>(
             &dataset.namespaces[namespace],
             page,
             #[inline(always)]
-            |event: Event<'_>| {
+            |Seen { event, .. }| {
                 actions.push(Keyed::new(event.subject(), event.action));
                 if is_right && event.action != Action::Ignored {
                     let pushed = block

@@ -13,6 +13,7 @@ mod error;
 mod folded;
 pub mod history;
 mod layout_report;
+mod in_doubt;
 mod load;
 mod output;
 mod recover;

@@ -15,7 +15,7 @@ use crate::policy::event::{Action, Event};
 use crate::policy::release::Release;
 use crate::policy::schema::SchemaId;
 use crate::pulsar::Position;
-use crate::source::{Dataset, LoadedNamespace};
+use crate::source::{Dataset, LoadedNamespace, Seen};
 use crate::state::State;
 
 /// How a policy set came to be in dead ledgers alone.
@@ -72,9 +72,9 @@ pub fn find<'a>(
     let news = pages.collect::<Vec<_>>().into_par_iter().flat_map_iter(|(page, fate)| {
         let mut events = Vec::new();
         // Dead ledgers are full of holes, and damage in them fails nothing.
-        dataset.read(namespace, page, &mut Assessment::default(), |event| {
+        dataset.read(namespace, page, &mut Assessment::default(), |seen @ Seen { event, .. }| {
             if event.action != Action::Ignored && selection.includes(&event) && is_news(&event, fate) {
-                events.push((event, fate));
+                events.push((seen.keep(dataset), fate));
             }
         });
         events

@@ -2,13 +2,17 @@
 
 use wildmatch::WildMatch;
 
+use crate::parallel::Flag;
 use crate::policy::event::Event;
 use crate::pulsar::names::Topic;
-use crate::source::{Dataset, Inputs};
+use crate::source::{Dataset, Inputs, Unmatched};
 
 pub struct Selection<'a> {
     as_of: Option<i64>,
-    globs: Vec<WildMatch>,
+    /// Whether an event was published by then, and whether one was later.
+    has_met: [Flag; 2],
+    /// Each as the user gave it, and whether it has matched.
+    globs: Vec<(String, WildMatch, Flag)>,
     /// The inputs, if the policies of topics that they show to be missing are to be dropped.
     existing_topics: Option<&'a Dataset>,
 }
@@ -17,7 +21,8 @@ impl<'a> Selection<'a> {
     pub fn new(dataset: &'a Dataset, inputs: &Inputs) -> Self {
         Selection {
             as_of: inputs.as_of,
-            globs: inputs.topics.iter().map(|glob| WildMatch::new(glob)).collect(),
+            has_met: Default::default(),
+            globs: inputs.topics.iter().map(|glob| (glob.clone(), WildMatch::new(glob), Flag::default())).collect(),
             existing_topics: inputs.drop_missing_topics.then_some(dataset),
         }
     }
@@ -25,8 +30,23 @@ impl<'a> Selection<'a> {
     /// Whether the event's topic and publish time are among those selected.
     #[inline]
     pub fn includes(&self, event: &Event<'_>) -> bool {
-        self.as_of.is_none_or(|as_of| event.origin.publish_time <= as_of)
-            && (self.globs.is_empty() || self.matches_a_glob(&event.topic_name()))
+        (self.globs.is_empty() || self.matches_a_glob(&event.topic_name()))
+            && self.as_of.is_none_or(|as_of| {
+                let is_later = event.origin.publish_time > as_of;
+                self.has_met[usize::from(is_later)].set();
+                !is_later
+            })
+    }
+
+    pub fn includes_topic(&self, name: &str) -> bool {
+        self.globs.is_empty() || self.matches_a_glob(name)
+    }
+
+    /// What has matched none of the events so far.
+    pub fn unmatched(&self) -> impl Iterator<Item = Unmatched> {
+        let globs = self.globs.iter().filter(|(.., has_matched)| !has_matched.get());
+        let is_too_early = self.has_met.each_ref().map(Flag::get) == [false, true];
+        globs.map(|(text, ..)| Unmatched::Topic(text.clone())).chain(is_too_early.then_some(Unmatched::Time))
     }
 
     /// Whether the event is left out because its topic no longer exists.
@@ -42,6 +62,13 @@ impl<'a> Selection<'a> {
     /// A glob may match the full name, the name from the tenant on, or the local name.
     fn matches_a_glob(&self, name: &str) -> bool {
         let spellings = [name, Topic::without_domain(name), Topic::parse(name).map_or("", |topic| topic.local)];
-        self.globs.iter().any(|glob| spellings.iter().any(|spelling| glob.matches(spelling)))
+        let mut is_match = false;
+        for (_, glob, has_matched) in &self.globs {
+            if !(is_match && has_matched.get()) && spellings.iter().any(|spelling| glob.matches(spelling)) {
+                has_matched.set();
+                is_match = true;
+            }
+        }
+        is_match
     }
 }

@@ -2,24 +2,29 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use rayon::prelude::*;
+
 use super::error::Error;
 use super::folded::{Folded, FoldedNamespace};
+use super::in_doubt;
 use super::recover::{LostBy, LostPolicies};
 use super::report::{Confidence, Coverage, NamespaceReport, Recovered, Report};
 use crate::avro::json;
-use crate::changelog::{Doubt, Gap, GapKind, Verdict};
+use crate::changelog::{Doubt, Verdict};
 use crate::metadata::Provenance;
 use crate::policy::event::Event;
-use crate::source::TopicList;
+use crate::source::{TopicList, Unmatched};
 use crate::state::Counts;
-
-/// How many topics are named per gap.
-const TOPICS_IN_DOUBT: usize = 100;
 
 impl Folded<'_> {
     /// The worst of the namespaces' verdicts.
     pub fn verdict(&self) -> Verdict {
         self.namespaces.iter().map(|namespace| namespace.assessment.verdict()).max().unwrap_or(Verdict::Complete)
+    }
+
+    /// The selections that matched nothing in the inputs.
+    pub fn unmatched(&self) -> Vec<Unmatched> {
+        self.dataset.unmatched.iter().cloned().chain(self.selection.unmatched()).collect()
     }
 
     /// What the inputs record, or else what their events show.
@@ -59,8 +64,12 @@ impl Folded<'_> {
 
 impl Report {
     pub(crate) fn of(folded: &Folded<'_>) -> Self {
+        Report::with_unmatched(folded, &folded.unmatched())
+    }
+
+    pub(crate) fn with_unmatched(folded: &Folded<'_>, unmatched: &[Unmatched]) -> Self {
         let namespaces: Vec<_> =
-            folded.namespaces.iter().map(|namespace| NamespaceReport::of(folded, namespace)).collect();
+            folded.namespaces.par_iter().map(|namespace| NamespaceReport::of(folded, namespace)).collect();
         let mut totals = Counts::default();
         namespaces.iter().for_each(|namespace| totals += namespace.counts);
 
@@ -75,9 +84,6 @@ impl Report {
                 .collect::<BTreeSet<_>>(),
         );
         notes.extend(evidence.unreadable.iter().cloned());
-        if !folded.inputs.topics.is_empty() && totals.events == totals.ignored {
-            notes.push("no topic matches --topic".to_owned());
-        }
         let doubt_kinds: BTreeSet<_> =
             namespaces.iter().flat_map(|namespace| &namespace.doubt_kinds).copied().collect();
         Report {
@@ -89,7 +95,9 @@ impl Report {
             ledger_accounts: folded.dataset.ledger_accounts.clone(),
             provenance: folded.provenance(),
             files: folded.dataset.files,
-            warnings: folded.dataset.warnings.iter().cloned().chain(undropped(folded)).collect(),
+            warnings: (unmatched.iter().map(Unmatched::to_string))
+.chain(folded.dataset.warnings.iter().cloned())
+.chain(undropped(folded)).collect(),
             notes,
         }
     }
@@ -130,7 +138,7 @@ impl NamespaceReport {
             writers: writers.into_iter().collect(),
             history_whole_since: namespace.whole_since,
             has_past: namespace.history.is_some_and(|past| past.doubt(i64::MAX).is_none()),
-            gaps: assessment.gaps.iter().map(|gap| with_topics_in_doubt(gap.clone(), namespace)).collect(),
+            gaps: in_doubt::gaps_with_topics(namespace),
             doubts: assessment.doubts.iter().map(Doubt::to_string).collect(),
             doubt_kinds: assessment.doubts.iter().map(Doubt::kind).collect(),
             notes: assessment.notes.clone(),
@@ -143,32 +151,8 @@ impl NamespaceReport {
 /// The live policies from ledgers that a broker skipped. Every later event was read too, so none deletes them.
 fn reinstated(namespace: &FoldedNamespace<'_>) -> Vec<Recovered> {
     let Some(log) = namespace.source.log().filter(|log| !log.reinstated_ledgers.is_empty()) else { return Vec::new() };
-    let events = namespace.state.live.iter().filter(|event| log.reinstated_ledgers.contains(&event.origin.ledger));
+    let events = namespace.state.live.iter().filter(|event| log.reinstated_ledgers.binary_search(&event.origin.ledger).is_ok());
     let lost =
         events.map(|&event| LostPolicies { event, cause: LostBy::SkippedLedger, confidence: Confidence::Certain });
     lost.map(|lost| lost.report()).collect()
-}
-
-/// Any topic whose last known event comes before a gap may have changed in it.
-fn with_topics_in_doubt(mut gap: Gap, namespace: &FoldedNamespace<'_>) -> Gap {
-    let is_named = gap.kind == GapKind::Undecodable && !gap.topics_in_doubt.is_empty();
-    if !is_named && !gap.in_compacted_ledger {
-        let segments = namespace.source.log().into_iter().flat_map(|log| log.partitions.iter().flatten());
-        let is_data =
-            segments.into_iter().any(|segment| Some(segment.ledger) == gap.ledger && segment.compacted.is_none());
-        let end =
-            gap.ledger.zip(gap.entries.last()).filter(|_| is_data).map(|(ledger, entries)| (ledger, *entries.end()));
-        let is_before = |event: &&Event<'_>| end.is_none_or(|end| (event.origin.ledger, event.origin.entry) < end);
-        let known = namespace.state.live.iter().chain(&namespace.state.deletions).filter(is_before);
-        let mut topics: Vec<_> = known.map(Event::topic_name).collect();
-        topics.dedup();
-        gap.topics_in_doubt_count = topics.len();
-        gap.topics_in_doubt = topics.into_iter().take(TOPICS_IN_DOUBT).map(Into::into).collect();
-        return gap;
-    }
-    gap.topics_in_doubt.sort();
-    gap.topics_in_doubt.dedup();
-    gap.topics_in_doubt_count = gap.topics_in_doubt.len();
-    gap.topics_in_doubt.truncate(TOPICS_IN_DOUBT);
-    gap
 }

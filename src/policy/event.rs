@@ -16,7 +16,7 @@ pub enum Action {
 }
 
 /// Where an event was stored.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 #[non_exhaustive]
 pub struct Origin {
     /// The ledger that it was first written to; -1 for an event that was never stored.
@@ -59,6 +59,13 @@ impl std::fmt::Display for Origin {
 impl<'a> Event<'a> {
     pub fn topic_name(&self) -> Cow<'a, str> {
         String::from_utf8_lossy(self.topic)
+    }
+
+    /// The same event, with its topic and payload elsewhere.
+    #[inline(always)]
+    pub fn with_bytes<'b>(&self, topic: &'b [u8], payload: &'b [u8]) -> Event<'b> {
+        let Event { origin, schema, action, global, .. } = *self;
+        Event { topic, payload, origin, schema, action, global }
     }
 
     /// The topic and the scope. Of the events with one subject, the last one counts.

@@ -1,5 +1,6 @@
 //! A topic's policies by what they mean, so that two releases' encodings of them can be compared.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use serde::Serialize;
@@ -72,7 +73,7 @@ fn prune(fields: &mut Map<String, Value>, path: &str) {
         if value.is_null() {
             return false;
         }
-        let path = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
+        let path: Cow<'_, str> = if path.is_empty() { name.into() } else { [path, name].join(".").into() };
         match value {
             Value::Object(inner) => prune(inner, &path),
             // Every list in a policy is used as a set.
@@ -85,10 +86,12 @@ fn prune(fields: &mut Map<String, Value>, path: &str) {
 
 fn compare(a: &Map<String, Value>, b: &Map<String, Value>, prefix: &str, found: &mut Vec<FieldDifference>) {
     let empty = Map::new();
-    for name in a.keys().chain(b.keys()).collect::<std::collections::BTreeSet<_>>() {
-        let path = format!("{prefix}{name}");
+    let differing = a.iter().filter(|(name, value)| b.get(*name) != Some(value)).map(|(name, _)| name);
+    let mut names: Vec<_> = differing.chain(b.keys().filter(|name| !a.contains_key(*name))).collect();
+    names.sort_unstable();
+    for name in names {
+        let path = [prefix, name].concat();
         match (a.get(name), b.get(name)) {
-            (a, b) if a == b => {}
             (Some(Value::Object(a)), Some(Value::Object(b))) => compare(a, b, &format!("{path}."), found),
             (Some(Value::Object(a)), None) if !a.is_empty() => compare(a, &empty, &format!("{path}."), found),
             (None, Some(Value::Object(b))) if !b.is_empty() => compare(&empty, b, &format!("{path}."), found),

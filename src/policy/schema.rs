@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 
 use super::event::Action;
+use super::meaning::CanonicalPolicies;
 use super::release::{KnownSchema, Release, TABLE};
 use super::{POLICIES, event_path};
 use crate::avro::{self, Projection, SchemaError, Type, wire};
@@ -141,6 +142,13 @@ impl Schema {
     pub fn policies(&self, payload: &[u8]) -> Result<Value, avro::Error> {
         let mut event = avro::json::decode(&self.root, payload)?;
         Ok(event.pointer_mut("/topicPoliciesEvent/policies").map(Value::take).unwrap_or_default())
+    }
+
+    /// What the event's policies mean.
+    pub fn canonical_policies(&self, payload: &[u8]) -> Result<CanonicalPolicies, avro::Error> {
+        let mut event = avro::json::decode_without_nulls(&self.root, payload)?;
+        let policies = event.get_mut("topicPoliciesEvent").and_then(|event| event.get_mut("policies"));
+        Ok(CanonicalPolicies::of(policies.map(Value::take).unwrap_or_default()))
     }
 
     /// An UPDATE that gives `topic` these policies. `topic` is its domain, tenant, namespace and local name.

@@ -1,8 +1,9 @@
 //! The JSON that the admin API and `pulsar-admin` give for a topic's ledgers and schemas.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::Position;
+use super::{Position, SchemaText};
 use super::names::LogName;
 use super::storage::{COMPACTED_LEDGER_PROPERTY, COMPACTION_CURSOR, Compaction, Cursor, ListedLedger};
 use crate::limits;
@@ -29,7 +30,7 @@ pub struct Stats {
 pub struct SchemaVersion {
     /// `schemas get --version` does not print it.
     pub version: Option<i64>,
-    pub text: String,
+    pub text: SchemaText,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -70,13 +71,17 @@ pub fn parse(json: &Value) -> Result<Option<Document>, Error> {
     Ok((!schemas.is_empty()).then_some(Document::Schemas(schemas)))
 }
 
-/// The REST answers hold the schema as a string, and `pulsar-admin` prints it as an object.
+/// The REST answers hold the schema as a string, and `pulsar-admin schemas get` prints it as an object. With
+/// `--all-version` it may print the bytes in Base64, beside the same text as `schemaDefinition`.
 fn schema(json: &Value) -> Option<SchemaVersion> {
-    let text = match json.get("data").or(json.get("schemaInfo").unwrap_or(json).get("schema"))? {
-        Value::String(text) => text.clone(),
+    let info = json.get("schemaInfo").unwrap_or(json);
+    let text = match json.get("data").or(info.get("schemaDefinition")).or(info.get("schema"))? {
+        Value::String(text) if text.trim_start().starts_with('{') => text.clone(),
+        Value::String(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?,
         object => object.to_string(),
     };
-    text.contains("topicPoliciesEvent").then(|| SchemaVersion { version: json["version"].as_i64(), text })
+    let version = json["version"].as_i64();
+    text.contains("topicPoliciesEvent").then(|| SchemaVersion { version, text: text.as_str().into() })
 }
 
 fn position(json: &Value) -> Option<Position> {

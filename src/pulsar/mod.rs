@@ -5,9 +5,12 @@ pub mod compression;
 pub mod entry;
 mod metadata;
 pub mod names;
+mod schema_text;
 pub mod storage;
 
 use std::fmt;
+
+pub use self::schema_text::SchemaText;
 
 /// The types generated from `proto/`.
 pub mod proto {

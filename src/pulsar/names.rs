@@ -60,6 +60,11 @@ pub fn split_namespace(namespace: &str) -> Option<(&str, &str)> {
     namespace.split_once('/').filter(|(tenant, local)| !tenant.is_empty() && !local.is_empty() && !local.contains('/'))
 }
 
+/// Whether Pulsar allows a tenant, a namespace's local part or a cluster to have this name (`NamedEntity`).
+pub fn is_entity_name(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-=:.".contains(&byte))
+}
+
 /// `x-partition-3` gives `("x", Some(3))`.
 pub fn split_partition(name: &str) -> (&str, Option<u32>) {
     let split =

@@ -51,7 +51,7 @@ pub struct StoredSchema {
     /// `tenant/namespace/topic`.
     pub id: String,
     pub version: i64,
-    pub text: String,
+    pub text: super::SchemaText,
 }
 
 fn decode_node<T: Message + Default>(node: &[u8], what: &'static str) -> Result<T, Error> {
@@ -133,5 +133,5 @@ pub fn schema_entry(payload: &[u8]) -> Option<StoredSchema> {
     let stored = proto::SchemaEntry::decode(payload).ok().filter(|stored| !stored.info.deleted)?;
     let earlier = locations(stored.earlier);
     let version = earlier.iter().map(|location| location.version.saturating_add(1)).max().unwrap_or(0);
-    Some(StoredSchema { id: stored.info.id, version, text: String::from_utf8(stored.info.text).ok()? })
+    Some(StoredSchema { id: stored.info.id, version, text: str::from_utf8(&stored.info.text).ok()?.into() })
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Error;
 use super::entries::Scanned;
-use super::walk::{Input, InputKind};
+use super::input::{Input, InputKind};
 use crate::bookkeeper::cookie::Cookie;
 use crate::bookkeeper::journal;
 use crate::changelog::bookies::{Directory, Flaw};
@@ -19,6 +19,8 @@ struct EntryLogs {
     is_empty: BTreeMap<u64, bool>,
     /// From the file `lastId`: the number of the newest log, which may only have been preallocated.
     last_id: Option<u64>,
+    /// Whether the index of `DbLedgerStorage` lies beside them.
+    has_locations: bool,
 }
 
 /// One of a bookie's small text files, or `None` if it is damaged. One that only its zero bytes keep from being read was
@@ -75,7 +77,8 @@ fn read_directory(
         marked_journal: None,
         flaw: files.iter().find_map(|(_, scanned)| scanned.as_ref()?.flaw.clone()),
     };
-    let mut logs = EntryLogs::default();
+    let has_locations = files.first().is_some_and(|(input, _)| input.has_beside("locations"));
+    let mut logs = EntryLogs { has_locations, ..EntryLogs::default() };
     for (input, scanned) in files {
         match (input.kind, scanned) {
             (InputKind::EntryLog, Some(scanned)) => logs.is_empty.extend(input.number().zip(Some(scanned.is_empty))),
@@ -101,7 +104,7 @@ fn check_entry_logs(directories: Vec<(Directory, EntryLogs)>) -> Vec<Directory> 
     let numbered: Vec<_> = directories.iter().filter(|(_, logs)| logs.last_id.is_some()).collect();
     let share_numbers = numbered.len() > 1
         && all_logs.len() == directories.iter().map(|(_, logs)| logs.is_empty.len()).sum::<usize>()
-        && !numbered.iter().all(|(directory, _)| Path::new(&directory.path).join("locations").exists());
+        && !numbered.iter().all(|(_, logs)| logs.has_locations);
 
     let check = |(mut directory, own): (Directory, EntryLogs)| {
         let logs = if share_numbers && own.last_id.is_some() { &all_logs } else { &own.is_empty };

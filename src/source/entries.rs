@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rayon::prelude::*;
 
 use super::content::Content;
-use super::walk::{Input, InputKind};
+use super::input::{Input, InputKind};
 use super::{Error, Inputs, text};
 use crate::bookkeeper::digest::{self, Verifier};
 use crate::bookkeeper::entry_log::{self, LedgersMap};

@@ -1,5 +1,7 @@
 //! Reads the messages of a page's entries as far as their topic, scope and action.
 
+use std::cell::OnceCell;
+
 use super::{Dataset, LoadedNamespace, Page, infer};
 use crate::avro::wire;
 use crate::bytes::Reader;
@@ -7,7 +9,40 @@ use crate::changelog::{Assessment, Gap};
 use crate::policy::event::{Action, Event, Origin};
 use crate::policy::schema::{Head, Schema, SchemaId};
 use crate::pulsar::entry::{Entry, Message};
-use crate::pulsar::{Position, names};
+use crate::pulsar::{Position, compression, names};
+
+/// An event as it is read. One from a compressed entry is gone when its visitor returns, so that memory need not follow
+/// the number of events.
+#[derive(Clone, Copy)]
+pub struct Seen<'a, 'e> {
+    pub event: Event<'e>,
+    /// Its topic and payload, unless they were decompressed.
+    in_input: Option<(&'a [u8], &'a [u8])>,
+}
+
+impl<'a> Seen<'a, 'a> {
+    #[inline(always)]
+    pub(super) fn in_input(event: Event<'a>) -> Self {
+        Seen { event, in_input: Some((event.topic, event.payload)) }
+    }
+}
+
+impl<'a> Seen<'a, '_> {
+    /// The event, if it lasts without being copied.
+    #[inline(always)]
+    pub fn lasting(self) -> Option<Event<'a>> {
+        self.in_input.map(|(topic, payload)| self.event.with_bytes(topic, payload))
+    }
+
+    /// The event, for as long as the dataset lives.
+    pub fn keep(self, dataset: &'a Dataset) -> Event<'a> {
+        self.lasting().unwrap_or_else(|| {
+            let Event { topic, payload, .. } = self.event;
+            let (topic, payload) = dataset.keep([topic, payload].concat()).split_at(topic.len());
+            self.event.with_bytes(topic, payload)
+        })
+    }
+}
 
 pub(super) struct EventReader<'a> {
     dataset: &'a Dataset,
@@ -59,14 +94,43 @@ impl<'a> EventReader<'a> {
     }
 
     #[inline(always)]
-    pub fn read_entry(&mut self, position: Position, bytes: &'a [u8], visit: &mut impl FnMut(Event<'a>)) {
-        let entry = match Entry::parse(bytes) {
-            Ok(entry) => entry,
-            Err(error) => return self.undecodable(position, None, error.to_string()),
-        };
-        let (dataset, metadata) = (self.dataset, &entry.metadata);
+    pub fn read_entry(&mut self, position: Position, bytes: &'a [u8], visit: &mut impl FnMut(Seen<'a, '_>)) {
+        match Entry::parse(bytes) {
+            Ok(entry) if entry.metadata.compression != compression::NONE => self.read_compressed(position, bytes, visit),
+            Ok(entry) => self.read_messages(
+                position,
+                &entry,
+                |_| &[],
+                #[inline(always)]
+                |event| visit(Seen::in_input(event)),
+            ),
+            Err(error) => self.undecodable(position, None, error.to_string()),
+        }
+    }
+
+    /// The entry's events last only as long as its decompressed payload, and so does the reader that they go through.
+    #[cold]
+    fn read_compressed(&mut self, position: Position, bytes: &[u8], visit: &mut dyn FnMut(Seen<'a, '_>)) {
+        let Ok(entry) = Entry::parse(bytes) else { return };
+        let (plain, assessment) = (OnceCell::new(), std::mem::take(&mut self.assessment));
+        let mut brief = EventReader { prefix: None, assessment, ..*self };
+        brief.read_messages(position, &entry, |bytes| plain.get_or_init(|| bytes), |event| visit(Seen { event, in_input: None }));
+        self.last_writer = brief.last_writer.map(|(version, id, _)| (version, id, &*self.dataset.schemas[id]));
+        self.assessment = brief.assessment;
+    }
+
+    /// `keep` lends a decompressed payload back.
+    #[inline(always)]
+    fn read_messages(
+        &mut self,
+        position: Position,
+        entry: &Entry<'a>,
+        keep: impl FnOnce(Vec<u8>) -> &'a [u8],
+        mut visit: impl FnMut(Event<'a>),
+    ) {
+        let metadata = &entry.metadata;
         let opened = entry.for_each_message(
-            |plain| dataset.keep(plain),
+            keep,
             #[inline(always)]
             |Message { key, payload, batch_index }| {
                 let Position { ledger, entry } = position;

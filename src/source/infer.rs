@@ -7,11 +7,10 @@ use super::Dataset;
 use super::namespace::{Body, LoadedNamespace, Page};
 use crate::avro::{json, wire};
 use crate::changelog::{Assessment, Doubt, Log, WriterSchemas, doubt};
-use crate::policy::meaning::CanonicalPolicies;
 use crate::policy::release::TABLE;
 use crate::policy::schema::{Schema, SchemaId};
 use crate::pulsar::entry::Entry;
-use crate::pulsar::names;
+use crate::pulsar::{SchemaText, names};
 
 /// The schema that some events were written with, and the doubt to report if it had to be guessed.
 #[derive(Clone)]
@@ -39,30 +38,33 @@ pub(super) fn writer(
     page: Page<'_>,
     version: Option<i64>,
 ) -> SchemaChoice {
+    let none = BTreeSet::new();
     let (stored, hash, unnumbered) = match (&namespace.body, version) {
         (Body::Log(log), _) => {
             let WriterSchemas { by_version, hashes, unnumbered } = &log.schemas;
             (
-                version.and_then(|version| by_version.get(&version)),
+                version.and_then(|version| by_version.get(&version)).map(|text| &**text),
                 version.and_then(|version| hashes.get(&version)),
-                unnumbered.clone(),
+                unnumbered,
             )
         }
-        (Body::LiveRead(live_read), Some(version)) => (live_read.schemas.get(&version), None, BTreeSet::new()),
-        _ => Default::default(),
+        (Body::LiveRead(live_read), Some(version)) => (live_read.schemas.get(&version).map(String::as_str), None, &none),
+        _ => (None, None, &none),
     };
     let name = doubt::schema_name(version);
-    let by_hash = || TABLE.iter().map(|row| row.text).find(|text| hash == Some(&WriterSchemas::hash(text)));
+    let by_hash = || hash.and_then(|hash| TABLE.iter().map(|row| row.text).find(|text| SchemaText::from(*text).sha256() == hash));
     let pages = LazyCell::new(|| match page {
         Page::Ledger(segment, _) => dataset.pages_of(std::slice::from_ref(segment)),
         _ => dataset.pages(namespace).concat(),
     });
     let fitting = |candidates: Vec<SchemaId>| narrow(dataset, &pages, version, candidates);
-    if let Some(text) = stored.map(String::as_str).or_else(by_hash) {
+    if let Some(text) = stored.or_else(by_hash) {
         let schema = dataset.schemas.add_text(text).map_err(|error| format!("{name} cannot be used: {error}"));
         // A dead ledger may be of a deleted log, whose versions the present log has given to other schemas.
         let is_dead = |log: &Log| {
-            log.dead.iter().any(|dead| matches!(page, Page::Ledger(segment, _) if std::ptr::eq(segment, &dead.segment)))
+            let Page::Ledger(segment, _) = page else { return false };
+            let index = log.dead.binary_search_by_key(&segment.ledger, |dead| dead.segment.ledger);
+            index.is_ok_and(|index| std::ptr::eq(segment, &log.dead[index].segment))
         };
         if !namespace.log().is_some_and(is_dead) || schema.as_ref().is_ok_and(|id| fitting(vec![*id]).is_some()) {
             return SchemaChoice { schema, doubt: None };
@@ -142,7 +144,7 @@ fn narrow(
                 (
                     action,
                     schema.head(payload).map(|head| head.global),
-                    schema.policies(payload).map(CanonicalPolicies::of),
+                    schema.canonical_policies(payload),
                 )
             };
             dissenter = dissenter.or_else(|| {

@@ -1,141 +1,161 @@
-//! Reads back what `cat` prints.
+//! Reads back what `cat` prints: JSON Lines, or with `--json` one object that lists the same rows.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
-use serde_json::Value;
+use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::content::Content;
+use super::input::Input;
+use super::json_text::{self, Cursor, Fault};
 use super::namespace::{Body, LoadedNamespace, Records};
-use super::walk::Input;
-use super::{Error, text};
-use crate::avro::json::suggestion;
-use crate::changelog::{Assessment, Doubt};
+use super::rows::{EncodedRow, RowEncoder};
+use super::{BoxedError, Error, text};
+use crate::changelog::{Assessment, Doubt, Gap, GapKind, Verdict};
 use crate::policy::event::{Action, Event, Origin};
-use crate::policy::release::TABLE;
-use crate::policy::schema::{Schema, SchemaId, Schemas};
-use crate::policy::{POLICIES, secrets};
+use crate::policy::schema::{SchemaId, Schemas};
 use crate::pulsar::names::Topic;
 use crate::replay_file::Block;
 
-const ROW_FIELDS: [&str; 3] = ["topic", "global", "policies"];
+pub const ROW_KEYS: [&str; 3] = ["topic", "global", "policies"];
+/// The key of the rows in the output of `cat --json`. It comes first there, and after `jq -S` the key of the changes does.
+const ROWS: &str = "topics";
+const CHANGES: &str = "changes";
+/// The text of the rows that all threads encode at once.
+const BATCH_BYTES: usize = 1 << 20;
+const ROWS_PER_BLOCK: usize = 1024;
 
-/// The newest schema, with the quota fields that any release lacks made optional. It takes a mix of releases' fields.
-fn lenient_schema() -> String {
-    let optional = |text: String, (field, kind)| {
-        text.replace(
-            &format!(r#"{{"name":"{field}","type":"{kind}"}}"#),
-            &format!(r#"{{"name":"{field}","type":["null","{kind}"]}}"#),
-        )
-    };
-    [("limit", "long"), ("limitTime", "int")].into_iter().fold(TABLE[TABLE.len() - 1].text.to_owned(), optional)
+/// Whether an object with these keys is a row, or the output of `cat --json`.
+pub fn is_row(keys: &[String]) -> bool {
+    let has = |wanted: &str| keys.iter().any(|key| key == wanted);
+    ROW_KEYS.into_iter().filter(|key| has(key)).count() > 1 || (has(ROWS) && is_report(keys.first()))
 }
 
-struct RowEncoder<'a> {
-    schemas: &'a Schemas,
-    /// The first that fits a row is taken for its writer, so that the row keeps just the fields that it has.
-    candidates: Vec<(SchemaId, HashSet<String>)>,
-    /// Takes every row that any other does, so its complaint is the one to show.
-    lenient: SchemaId,
-    seen: HashSet<(String, bool)>,
-    blocks: BTreeMap<String, BTreeMap<SchemaId, Block>>,
+fn is_report(first_key: Option<&String>) -> bool {
+    first_key.is_some_and(|key| key == ROWS || key == CHANGES)
+}
+
+/// A problem, and the offset of its line.
+struct RowFault(usize, BoxedError);
+
+impl From<Fault> for RowFault {
+    fn from((offset, problem): Fault) -> Self {
+        RowFault(offset, problem.into())
+    }
+}
+
+#[derive(Default)]
+struct Namespace {
+    /// The blocks that are full.
+    records: Vec<Records>,
+    open: BTreeMap<SchemaId, (Block, usize)>,
+    was_salvaged: bool,
+}
+
+struct RowReader<'a> {
+    text: &'a [u8],
+    encoder: RowEncoder<'a>,
+    /// Rows that are still to be encoded.
+    batch: Vec<Range<usize>>,
+    /// The hash of each topic and scope.
+    seen: HashSet<u128>,
+    namespaces: BTreeMap<String, Namespace>,
 }
 
 pub fn read(input: &Input, schemas: &Schemas, given: Option<SchemaId>) -> Result<Vec<LoadedNamespace>, Error> {
-    let built_in = TABLE.iter().map(|row| schemas.add(Schema::built_in(row))).collect::<Result<Vec<_>, _>>();
-    let lenient = schemas.add_text(&lenient_schema()).map_err(|problem| input.invalid(problem))?;
-    let fields = |id: SchemaId| {
-        schemas[id]
-            .root
-            .at(POLICIES)
-            .into_iter()
-            .flat_map(|kind| kind.fields())
-            .map(|field| field.name.clone())
-            .collect()
-    };
-    let candidates = given
-        .into_iter()
-        .chain(built_in.map_err(|problem| input.invalid(problem))?)
-        .map(|id| (id, fields(id)))
-        .collect();
-    let mut encoder = RowEncoder { schemas, candidates, lenient, seen: HashSet::new(), blocks: BTreeMap::new() };
+    let (text, encoder) = (input.printed_text()?, RowEncoder::new(schemas, given).map_err(|problem| input.invalid(problem))?);
+    let mut reader = RowReader { text: &text, encoder, batch: Vec::new(), seen: HashSet::new(), namespaces: BTreeMap::new() };
+    let found = reader.find_rows();
+    // A fault among the rows that were found comes before one in finding the next.
+    let read = reader.encode_batch().and(found);
+    read.map_err(|RowFault(offset, problem)| input.invalid_at_line(text::line_at(&text, offset), problem))?;
 
-    let content = input.text()?;
-    let invalid = |offset, problem: String| input.invalid_at_line(text::line_at(&content, offset), problem);
-    for (offset, value) in text::json_values(&content) {
-        let values = match value.map_err(|problem| invalid(offset, problem))? {
-            Value::Array(values) => values,
-            value => vec![value],
-        };
-        values.into_iter().try_for_each(|row| encoder.add(row)).map_err(|problem| invalid(offset, problem))?;
-    }
-
-    let namespace = |(name, blocks): (String, BTreeMap<SchemaId, Block>)| {
-        let records = blocks.into_iter().map(|(schema, block)| Records {
-            range: 0..block.bytes().len(),
-            content: Content::Owned(Arc::new(block.bytes().to_vec())),
-            schema,
-        });
-        let assessment = Assessment { doubts: vec![Doubt::JsonLines], ..Assessment::default() };
-        LoadedNamespace::new(name, input.name.clone(), assessment, Body::Records(records.collect()))
+    let loaded = |(name, Namespace { mut records, open, was_salvaged })| {
+        records.extend(open.into_iter().map(|(schema, (block, _))| as_records(schema, &block)));
+        let gap = || Gap::new(GapKind::Missing, format!("{} was salvaged from incomplete inputs", input.name));
+        let gaps = Vec::from_iter(was_salvaged.then(gap));
+        let assessment = Assessment { gaps, doubts: vec![Doubt::JsonLines], ..Assessment::default() };
+        LoadedNamespace::new(name, input.name.clone(), assessment, Body::Records(records))
     };
-    Ok(encoder.blocks.into_iter().map(namespace).collect())
+    Ok(reader.namespaces.into_iter().map(loaded).collect())
 }
 
-impl RowEncoder<'_> {
-    fn add(&mut self, mut row: Value) -> Result<(), String> {
-        let fields = row.as_object().ok_or("expected an object with topic, global and policies")?;
-        if let Some(unknown) = fields.keys().find(|name| !ROW_FIELDS.contains(&name.as_str())) {
-            return Err(format!(
-                "{unknown}: no such field; a row has topic, global and policies{}",
-                suggestion(unknown, ROW_FIELDS)
-            ));
-        }
-        let name = row["topic"].as_str().ok_or("topic: expected a string")?.to_owned();
-        let topic =
-            Topic::parse(&name).ok_or("topic: expected persistent://tenant/namespace/name, or non-persistent://...")?;
-        let mut policies = row["policies"].take();
-        let members =
-            policies.as_object_mut().ok_or("policies: expected an object. To clear a topic's policies, give it {}")?;
-        let inner = members.get("isGlobal").and_then(Value::as_bool);
-        let global = match &row["global"] {
-            Value::Null => inner.unwrap_or(false),
-            Value::Bool(global) if inner.is_none_or(|inner| inner == *global) => *global,
-            Value::Bool(_) => return Err("global: it disagrees with policies.isGlobal. Change both".into()),
-            _ => return Err("global: expected true or false".into()),
-        };
-        if global {
-            members.insert("isGlobal".into(), true.into());
-        }
-        if let Some((path, _)) = secrets::find(&mut policies).into_iter().find(|(_, text)| *text == secrets::MASK) {
-            return Err(format!("policies.{path}: this secret is masked. Run `ledgerlift cat` with --show-secrets"));
-        }
-        if !self.seen.insert((name.clone(), global)) {
-            return Err(format!("topic: {name} is given twice"));
-        }
+fn as_records(schema: SchemaId, block: &Block) -> Records {
+    Records { range: 0..block.bytes().len(), content: Content::Owned(Arc::new(block.bytes().to_vec())), schema }
+}
 
-        let encode = |id: SchemaId| {
-            let mut payload = Vec::new();
-            self.schemas[id].encode_update(topic.parts(), policies.clone(), &mut payload).map(|()| (id, payload))
-        };
-        let has_all = |fields: &HashSet<String>| {
-            policies.as_object().is_some_and(|members| {
-                members.len() <= fields.len() && members.keys().all(|name| fields.contains(name))
-            })
-        };
-        let fitting = self.candidates.iter().filter(|(_, fields)| has_all(fields)).find_map(|(id, _)| encode(*id).ok());
-        let (schema, payload) =
-            fitting.map_or_else(|| encode(self.lenient), Ok).map_err(|mismatch| format!("policies.{mismatch}"))?;
+impl RowReader<'_> {
+    fn find_rows(&mut self) -> Result<(), RowFault> {
+        let mut cursor = Cursor::new(self.text);
+        while cursor.find_json(&|key| self.encoder.knows(key))? {
+            match is_report(cursor.first_key().as_ref()) {
+                true => cursor.members(|cursor, key| self.read_member_of_report(cursor, &key))?,
+                false => cursor.objects(|row| self.add(row))?,
+            }
+        }
+        Ok(())
+    }
 
-        let event = Event {
-            topic: name.as_bytes(),
-            payload: &payload,
-            origin: Origin::NOWHERE,
-            schema: Some(schema),
-            action: Action::Update,
-            global,
+    fn read_member_of_report(&mut self, cursor: &mut Cursor<'_>, key: &str) -> Result<(), RowFault> {
+        #[derive(serde::Deserialize)]
+        struct Judged {
+            namespace: String,
+            verdict: Verdict,
+        }
+        match key {
+            ROWS => cursor.objects(|row| self.add(row)),
+            "namespaces" => cursor.objects(|report| {
+                let Judged { namespace, verdict } = serde_json::from_slice(&self.text[report.clone()])
+                    .map_err(|_| RowFault(report.start, "namespaces: expected a namespace and its verdict".into()))?;
+                self.namespaces.entry(namespace).or_default().was_salvaged |= verdict == Verdict::Incomplete;
+                Ok(())
+            }),
+            _ if ROW_KEYS.contains(&key) => {
+                Err(RowFault(cursor.offset(), format!("{ROWS}, {CHANGES}: a row has no such field").into()))
+            }
+            _ => Ok(cursor.skip_value()?),
+        }
+    }
+
+    fn add(&mut self, row: Range<usize>) -> Result<(), RowFault> {
+        if self.batch.first().is_some_and(|first| row.end - first.start > BATCH_BYTES) {
+            self.encode_batch()?;
+        }
+        self.batch.push(row);
+        Ok(())
+    }
+
+    fn encode_batch(&mut self) -> Result<(), RowFault> {
+        let encode = |row: Range<usize>| {
+            let (start, value) = (row.start, json_text::parse(self.text, row)?);
+            Ok((start, self.encoder.encode(value).map_err(|problem| RowFault(start, problem.into()))?))
         };
-        self.blocks.entry(topic.namespace.to_owned()).or_default().entry(schema).or_default().push("", &event, |out| {
+        let encoded: Vec<Result<_, RowFault>> = std::mem::take(&mut self.batch).into_par_iter().map(encode).collect();
+        for row in encoded {
+            let (offset, row) = row?;
+            self.store(row).map_err(|problem| RowFault(offset, problem.into()))?;
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, EncodedRow { topic, global, schema, payload }: EncodedRow) -> Result<(), String> {
+        if !self.seen.insert(xxh3_128_with_seed(topic.as_bytes(), global.into())) {
+            return Err(format!("topic: {topic} is given twice"));
+        }
+        let name = Topic::parse(&topic).map_or("", |topic| topic.namespace);
+        let namespace = self.namespaces.entry(name.to_owned()).or_default();
+        let (block, rows) = namespace.open.entry(schema).or_default();
+        if *rows == ROWS_PER_BLOCK {
+            namespace.records.push(as_records(schema, block));
+            block.clear();
+            *rows = 0;
+        }
+        *rows += 1;
+        let (topic, origin) = (topic.as_bytes(), Origin::NOWHERE);
+        let event = Event { topic, payload: &payload, origin, schema: Some(schema), action: Action::Update, global };
+        block.push("", &event, |out| {
             out.extend_from_slice(&payload);
             Ok(())
         })

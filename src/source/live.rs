@@ -6,11 +6,10 @@ use crate::changelog::LiveRead;
 use crate::progress::{Progress, Unit};
 use crate::pulsar::names::split_namespace;
 
-/// The selected namespaces' logs, as the cluster delivers them. A namespace that cannot be read has a gap.
-pub fn read(cluster: &Cluster, inputs: &Inputs, progress: &dyn Progress) -> Result<Vec<LiveRead>, Error> {
-    let namespaces = namespaces(cluster, inputs)?;
+/// The namespaces' logs, as the cluster delivers them. A namespace that cannot be read has a gap.
+pub fn read(cluster: &Cluster, namespaces: &[String], inputs: &Inputs, progress: &dyn Progress) -> Result<Vec<LiveRead>, Error> {
     progress.begin("reading namespaces", namespaces.len() as u64, Unit::Items);
-    let logs = cluster.for_each(&namespaces, |namespace| {
+    let logs = cluster.for_each(namespaces, |namespace| {
         let log = cluster.read_log(namespace);
         progress.advance(1);
         match log {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::namespace::{Body, LoadedNamespace, Records};
-use super::walk::{self, Input, InputKind};
-use super::{Dataset, Error, Inputs, Needs, as_url, is_on_disk, json_lines, layout_live, live, provenance, rocksdb};
+use super::input::{self, Input, InputKind};
+use super::{Dataset, Error, Inputs, Needs, Unmatched, as_url, is_on_disk, json_lines, layout_live, live, provenance, rocksdb, walk};
 use crate::avro::json::suggestion;
 use crate::broker::Cluster;
 use crate::changelog::{Assessment, Doubt, Gap, GapKind, Verdict};
@@ -24,13 +24,14 @@ impl Dataset {
                 })?);
         }
         let paths: Vec<_> = inputs.paths.iter().map(|path| path.as_path()).filter(|path| is_on_disk(path)).collect();
-        let walked = walk::walk(&paths)?;
-        let files =
-            walked.inputs.iter().map(|input| &input.path).chain(&inputs.schema).chain(&inputs.ledger_password_file);
-        dataset.identities = files.filter_map(|path| walk::identity(path)).collect();
+        let mut walked = walk::walk(&paths, progress)?;
+        dataset.identities = std::mem::take(&mut walked.identities);
+        let of_flags = inputs.schema.iter().chain(&inputs.ledger_password_file);
+        dataset.identities.extend(of_flags.filter_map(|path| input::identity(path)));
         (dataset.files.read, dataset.files.skipped) = (walked.inputs.len() as u64, walked.skipped);
 
         dataset.load_logs(&walked, inputs, needs, progress)?;
+        dataset.notes.append(&mut walked.notes);
         for input in &walked.inputs {
             match input.kind {
                 InputKind::ReplayFile => dataset.load_replay_file(input)?,
@@ -47,7 +48,10 @@ impl Dataset {
         for url in urls().filter(|_| !inputs.from_bookies) {
             let cluster = Cluster::connect(url, &inputs.access)?;
             dataset.provenance.push(provenance::of_cluster(&cluster)?);
-            let live_reads = live::read(&cluster, inputs, progress)?;
+            let listed = live::namespaces(&cluster, &inputs.without_exclusions())?;
+            let selected: Vec<_> = listed.iter().filter(|name| inputs.selects(name)).cloned().collect();
+            let live_reads = live::read(&cluster, &selected, inputs, progress)?;
+            dataset.mentioned_namespaces.extend(listed);
             // A live cluster cannot list the namespaces that were deleted after the time in `--as-of`.
             dataset.covers_cluster |= inputs.as_of.is_none();
             dataset.namespaces.extend(
@@ -109,13 +113,12 @@ impl Dataset {
             let hint = suggestion(absent, known().filter(|name| name != absent));
             return Err(Error::NoSuchNamespace { namespace: absent.clone(), hint });
         }
-        let idle =
-            inputs.excluded_namespaces.iter().filter(|pattern| !known().any(|name| scope::matches(pattern, name)));
-        let warn = |pattern| format!("--exclude-namespace {pattern} matches no namespace in the inputs");
-        // A live cluster is asked only for the namespaces that are selected.
-        let is_live = inputs.paths.iter().any(|path| as_url(path).is_some());
-        self.warnings.extend(Vec::from_iter(idle.filter(|_| !is_live).map(warn)));
+        let absent = inputs.namespaces.iter().filter(|pattern| !is_excluded(pattern)).filter(is_absent);
+        let mut unmatched: Vec<_> = absent.cloned().map(Unmatched::Namespace).collect();
+        let is_idle = |pattern: &&String| !known().any(|name| scope::matches(pattern, name));
+        unmatched.extend(inputs.excluded_namespaces.iter().filter(is_idle).cloned().map(Unmatched::ExcludedNamespace));
         let leaves_out_any = known().any(|name| !inputs.selects(name));
+        self.unmatched = unmatched;
         self.namespaces.retain(|namespace| inputs.selects(&namespace.name));
         self.namespaces.sort_by(|a, b| a.name.cmp(&b.name));
         if let Some([first, second]) = self.namespaces.array_windows().find(|[first, second]| first.name == second.name)
@@ -127,10 +130,16 @@ impl Dataset {
             });
         }
         if self.namespaces.is_empty() && !may_be_empty && !(nothing_is_fine && self.files.read > 0) {
-            return Err(match leaves_out_any {
-                true => Error::AllExcluded,
-                false => Error::Nothing { read: self.files.read as usize, skipped: self.files.skipped },
-            });
+            // What `export` wrote can be read back. But one bookie's empty share proves nothing about its cluster.
+            let has_only_bundles = self.bundles > 0 && self.bundles == self.files.read;
+            match () {
+                () if leaves_out_any => return Err(Error::AllExcluded),
+                () if has_only_bundles && self.covers_cluster => {}
+                () if has_only_bundles && !inputs.require_complete => {
+                    self.warnings.push("the bundles hold no topic policies, but do not show that their cluster has none".into());
+                }
+                () => return Err(Error::Nothing { read: self.files.read as usize, skipped: self.files.skipped }),
+            }
         }
         self.covers_cluster &= inputs.scope().is_everything();
         Ok(())

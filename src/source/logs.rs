@@ -9,7 +9,8 @@ use super::content::Content;
 use super::entries::Scanner;
 use super::metadata_files::MetadataFiles;
 use super::namespace::{Body, LoadedNamespace};
-use super::walk::{Input, InputKind, Walked};
+use super::input::{Input, InputKind};
+use super::walk::Walked;
 use super::wire::WireRead;
 use super::{Dataset, Error, Inputs, Needs, directories};
 use crate::bookkeeper::digest::Verifier;
@@ -53,6 +54,7 @@ impl Dataset {
     ) -> Result<(), Error> {
         let bundles = walked.inputs.iter().filter(|input| input.kind == InputKind::Bundle);
         let mut bundles = bundles.map(Bundle::open).collect::<Result<Vec<_>, _>>()?;
+        self.bundles = bundles.len() as u64;
         let with_topics = needs.topic_list || inputs.drop_missing_topics;
         let wire = WireRead::of(inputs, with_topics, progress)?;
         let has_more = bundles.len() < walked.inputs.len() || wire.is_some();
@@ -131,6 +133,7 @@ impl Dataset {
 
         let cluster = bookies.first().map(|(_, cluster)| cluster.as_str());
         let mut files = MetadataFiles::read(&walked.inputs, cluster, with_topics)?;
+        self.files.read -= files.skipped;
         self.files.skipped += files.skipped;
         for Bundle { input, manifest, .. } in bundles {
             files.sources.extend(manifest.metadata.sources.drain(..).map(|source| (input.name.clone(), source)));

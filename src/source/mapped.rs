@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use memmap2::{Advice, Mmap};
 use rayon::prelude::*;
@@ -22,7 +22,14 @@ const RELEASED_AT_ONCE: usize = 64 << 20;
 /// By start address: each map's length, and the message to die with if it is lost.
 static MAPS: Mutex<BTreeMap<usize, (usize, String)>> = Mutex::new(BTreeMap::new());
 
-pub struct Mapped(Mmap);
+/// A mapped file, or a part of one, such as a member of an archive. Offsets count from the part's start.
+#[derive(Clone)]
+pub struct Mapped {
+    map: Arc<Map>,
+    part: Range<usize>,
+}
+
+struct Map(Mmap);
 
 impl Mapped {
     pub fn new(file: &File, name: &str) -> io::Result<Self> {
@@ -34,43 +41,66 @@ impl Mapped {
             name.escape_debug()
         );
         MAPS.lock().unwrap_or_else(PoisonError::into_inner).insert(map.as_ptr() as usize, (map.len(), message));
-        Ok(Mapped(map))
+        Ok(Mapped { part: 0..map.len(), map: Map(map).into() })
+    }
+
+    /// `None` if `bytes` go past the end.
+    pub fn part(&self, bytes: Range<usize>) -> Option<Self> {
+        self.as_ref().get(bytes.clone())?;
+        Some(Mapped { map: self.map.clone(), part: self.in_map(bytes) })
+    }
+
+    fn in_map(&self, bytes: Range<usize>) -> Range<usize> {
+        self.part.start + bytes.start..self.part.start + bytes.end
+    }
+
+    /// Advice splits a map in the kernel, which limits the pieces as it does maps. So a small part gets none.
+    fn advise(&self, advice: Advice) {
+        if self.part.len() >= MAPPED_PER_FAULT {
+            let _ = self.map.0.advise_range(advice, self.part.start, self.part.len());
+        }
     }
 
     /// Turns the kernel's read-ahead off, for reading only a header or a ledgers map.
     pub fn expect_jumps(&self) {
-        let _ = self.0.advise(Advice::Random);
+        self.advise(Advice::Random);
     }
 
     /// Has the kernel read ahead, in huge pages where it can. In small pages, a cold scan takes 3 times as long.
     pub fn expect_scan(&self) {
-        let _ = self.0.advise(Advice::Sequential);
+        self.advise(Advice::Sequential);
         #[cfg(target_os = "linux")]
-        let _ = self.0.advise(Advice::HugePage);
+        self.advise(Advice::HugePage);
     }
 
     /// Maps `bytes` before they are hopped over, as a prefetch does nothing in a page that is not mapped.
     /// Without this, a scan of other topics' traffic takes 11% longer.
     pub fn load(&self, bytes: Range<usize>) {
-        for byte in self.0[bytes].iter().step_by(MAPPED_PER_FAULT) {
+        for byte in self.as_ref()[bytes].iter().step_by(MAPPED_PER_FAULT) {
             std::hint::black_box(*byte);
         }
     }
 
     /// Frees the page tables of `bytes`, which for terabytes of logs would run to gigabytes.
     pub fn release(&self, bytes: Range<usize>) {
-        // SAFETY: The map is read-only and shared, so its pages are read from the file again, with the same content.
-        let _ = unsafe { self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, bytes.start, bytes.len()) };
+        self.map.release(self.in_map(bytes));
     }
 }
 
 impl AsRef<[u8]> for Mapped {
     fn as_ref(&self) -> &[u8] {
-        &self.0
+        &self.map.0[self.part.clone()]
     }
 }
 
-impl Drop for Mapped {
+impl Map {
+    fn release(&self, bytes: Range<usize>) {
+        // SAFETY: The map is read-only and shared, so its pages are read from the file again, with the same content.
+        let _ = unsafe { self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, bytes.start, bytes.len()) };
+    }
+}
+
+impl Drop for Map {
     fn drop(&mut self) {
         // All threads free the page tables first. Left to `munmap`, on one thread, a final state takes 2% longer.
         let starts = (0..self.0.len()).into_par_iter().step_by(RELEASED_AT_ONCE);

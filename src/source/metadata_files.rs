@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use rayon::prelude::*;
+
 use super::content::Content;
-use super::walk::{Input, InputKind};
-use super::{Error, text};
+use super::input::{Input, InputKind};
+use super::{Error, admin_json, text};
 use crate::metadata::{self, Ledgers, Metadata, Source, ledger_list, tags};
 use crate::zookeeper;
 
@@ -25,25 +27,36 @@ impl MetadataFiles {
     /// `cluster` is the bookies' instance id.
     pub fn read(inputs: &[Input], cluster: Option<&str>, with_topics: bool) -> Result<Self, Error> {
         let (mut files, mut lists) = (MetadataFiles::default(), Vec::new());
-        for input in inputs {
-            match input.kind {
-                InputKind::LedgerList => lists.push(text::ledger_list(input)?),
-                InputKind::AdminJson if text::admin_json(input, &mut files.documents)? => {}
-                InputKind::AdminJson if input.is_named => {
-                    return Err(
-                        input.invalid("this JSON is neither the stats nor the schemas of a __change_events topic")
-                    );
-                }
-                InputKind::AdminJson => files.skipped += 1,
-                _ => {}
-            }
+        for input in inputs.iter().filter(|input| input.kind == InputKind::LedgerList) {
+            lists.push(text::ledger_list(input)?);
         }
+        files.read_documents(inputs)?;
         files.sources.extend(ledger_list::sources(lists).into_iter().map(|source| ("listledgers".to_owned(), source)));
         for member in zookeeper_members(inputs) {
             let source = read_zookeeper(&member, cluster, with_topics, &mut files.notes)?;
             files.sources.push((member[0].folder().display().to_string(), source));
         }
         Ok(files)
+    }
+
+    fn read_documents(&mut self, inputs: &[Input]) -> Result<(), Error> {
+        let inputs: Vec<_> = inputs.iter().filter(|input| input.kind == InputKind::AdminJson).collect();
+        // A document near the limit takes half a gibibyte while it is parsed, so only small ones are parsed at once.
+        let is_small = |input: &Input| (1..1 << 20).contains(&input.size);
+        for batch in inputs.chunk_by(|a, b| is_small(a) && is_small(b)).flat_map(|small| small.chunks(1024)) {
+            let documents: Vec<_> = batch.par_iter().map(|input| admin_json::read(input)).collect();
+            for (input, documents) in batch.iter().zip(documents) {
+                match documents? {
+                    Some(documents) => self.documents.merge(documents),
+                    None if input.is_named => {
+                        let problem = "this JSON is neither the stats nor the schemas of a __change_events topic";
+                        return Err(input.invalid(problem));
+                    }
+                    None => self.skipped += 1,
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Ledger ids mean something only within one cluster. `bookies` has each bookie input's name and instance id.

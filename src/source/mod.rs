@@ -1,13 +1,18 @@
 //! Walks the inputs, recognises each by its content, and yields every namespace's events.
 
+mod admin_json;
+mod archive;
 mod content;
 mod directories;
 mod entries;
 mod events;
+mod expansion;
 mod infer;
+mod input;
 mod json_lines;
 mod layout_files;
 pub mod layout_live;
+mod json_text;
 pub mod live;
 mod load;
 mod logs;
@@ -15,7 +20,9 @@ mod mapped;
 mod metadata_files;
 pub mod namespace;
 mod provenance;
+mod recognition;
 mod rocksdb;
+mod rows;
 mod text;
 mod topic_list;
 mod walk;
@@ -24,10 +31,11 @@ pub mod wire;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+pub use self::events::Seen;
 pub use self::mapped::exit_if_input_shrinks;
 pub use self::namespace::{Body, LoadedNamespace, Page};
 pub use self::topic_list::TopicList;
-use self::walk::{Identity, Input};
+use self::input::{Identity, Input};
 use crate::changelog::ledger_kinds::LedgerKinds;
 use crate::changelog::{LedgerAccount, Store};
 use crate::layout::Layout;
@@ -39,7 +47,7 @@ use crate::replay_file;
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Inputs {
-    /// Files, directories, `-` for standard input, a cluster's admin URL, or a running ZooKeeper as in
+    /// Files, directories, tar archives, `-` for standard input, a cluster's admin URL, or a running ZooKeeper as in
     /// `zk:zk1:2181,zk2:2181/chroot`, in any order.
     pub paths: Vec<PathBuf>,
     /// Only these namespaces, as `tenant/namespace` or as globs such as `tenant/*`. All if empty.
@@ -82,6 +90,10 @@ impl Inputs {
         scope::selects(&self.namespaces, &self.excluded_namespaces, namespace)
     }
 
+    fn without_exclusions(&self) -> Inputs {
+        Inputs { excluded_namespaces: Vec::new(), ..self.clone() }
+    }
+
     pub(crate) fn scope(&self) -> NamespaceScope {
         NamespaceScope::new(&self.namespaces, &self.excluded_namespaces)
     }
@@ -107,6 +119,19 @@ pub struct Needs {
     pub layout: bool,
     /// One bookie's share may hold nothing at all.
     pub nothing_is_fine: bool,
+}
+
+/// A selection that matched nothing, which is more likely a slip than meant.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Unmatched {
+    #[error("--namespace {0} matches no namespace in the inputs")]
+    Namespace(String),
+    #[error("--exclude-namespace {0} matches no namespace in the inputs")]
+    ExcludedNamespace(String),
+    #[error("--topic {0} matches no topic with policies in the inputs")]
+    Topic(String),
+    #[error("--as-of is before every event in the inputs")]
+    Time,
 }
 
 type BoxedError = Box<dyn std::error::Error + Send + Sync>;
@@ -202,20 +227,23 @@ pub struct Dataset {
     pub notes: Vec<String>,
     /// About options that could not be honoured.
     pub warnings: Vec<String>,
+    /// The selections of namespaces that matched none.
+    pub unmatched: Vec<Unmatched>,
     /// For each input of ledgers, the namespaces to be read from it.
     offered: Vec<NamespaceScope>,
     /// Also those that were not selected, to suggest one for a mistyped name.
     mentioned_namespaces: Vec<String>,
+    bundles: u64,
     given_schema: Option<SchemaId>,
     identities: HashSet<Identity>,
-    /// Decompressed payloads, which events borrow.
+    /// The decompressed events that are still needed.
     kept: boxcar::Vec<Vec<u8>>,
 }
 
 impl Dataset {
     /// Whether `path` is one of the files that were read, under any name.
     pub fn was_read_from(&self, path: &Path) -> bool {
-        walk::identity(path).is_some_and(|identity| self.identities.contains(&identity))
+        input::identity(path).is_some_and(|identity| self.identities.contains(&identity))
     }
 }
 
@@ -234,11 +262,11 @@ pub fn as_url(path: &Path) -> Option<&str> {
 }
 
 pub fn is_same_file(a: &Path, b: &Path) -> bool {
-    walk::identity(a).is_some_and(|a| Some(a) == walk::identity(b))
+    input::identity(a).is_some_and(|a| Some(a) == input::identity(b))
 }
 
 /// Reads the file of `--schema` or `--to-schema`.
 pub fn read_schema(path: &Path) -> Result<Schema, Error> {
     let input = Input::named(path)?;
-    Schema::parse(&text::schema_text(&input)?).map_err(|problem| input.invalid(problem))
+    Schema::parse(&admin_json::schema_text(&input)?).map_err(|problem| input.invalid(problem))
 }

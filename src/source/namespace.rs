@@ -5,11 +5,10 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::content::Content;
-use super::events::EventReader;
+use super::events::{EventReader, Seen};
 use super::{Dataset, infer};
 use crate::bytes::Reader;
 use crate::changelog::{Assessment, Gap, GapKind, KnownPast, LiveRead, Log, Segment};
-use crate::policy::event::Event;
 use crate::policy::schema::SchemaId;
 use crate::pulsar::Position;
 use crate::pulsar::entry;
@@ -163,9 +162,10 @@ impl Dataset {
         namespace: &'a LoadedNamespace,
         page: Page<'a>,
         assessment: &mut Assessment,
-        mut visit: impl FnMut(Event<'a>),
+        mut visit: impl FnMut(Seen<'a, '_>),
     ) {
         if let Page::Records(Records { content, range, schema }) = page {
+            let visit = |event| visit(Seen::in_input(event));
             let read = replay_file::records(&content[range.clone()], &self.schemas[*schema], *schema, visit);
             return assessment
                 .gaps

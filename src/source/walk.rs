@@ -1,275 +1,141 @@
-//! Lists the input files, and recognises each by its first bytes.
+//! Lists the input files: those that were named, and those in folders and archives.
 
 use std::collections::HashSet;
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use memchr::memmem;
 use rayon::prelude::*;
 
-use super::Error;
-use super::content::{ByteSource, Content};
-use crate::bookkeeper::{dump, entry_log, journal};
-use crate::encoding::{self, NotText};
-use crate::{bundle, replay_file, zookeeper};
-
-const MAGIC_BYTES: usize = 512;
-/// How far into a text its first telling line may be.
-const TEXT_HEAD_BYTES: usize = 1 << 20;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum InputKind {
-    EntryLog,
-    Journal,
-    Cookie,
-    LastMark,
-    LastLogId,
-    Snapshot,
-    TransactionLog,
-    Dump,
-    LedgerList,
-    AdminJson,
-    Bundle,
-    ReplayFile,
-    JsonLines,
-    /// Known, and known to hold nothing: the dump of an empty ledger, say.
-    Empty,
-}
-
-pub struct Input {
-    /// As the user wrote it, for messages.
-    pub name: String,
-    pub path: PathBuf,
-    /// False for a file found by walking.
-    pub is_named: bool,
-    pub kind: InputKind,
-    pub size: u64,
-    origin: ByteSource,
-}
-
-impl Input {
-    fn new(path: &Path, is_named: bool, size: u64, origin: ByteSource) -> Self {
-        let name = if path == "-" { "standard input".to_owned() } else { path.display().to_string() };
-        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        Input { name, path, is_named, kind: InputKind::Empty, size, origin }
-    }
-
-    /// A file, a pipe or `-`, not yet recognised.
-    pub fn named(path: &Path) -> Result<Self, Error> {
-        let open = || match (path != "-").then(|| path.metadata()).transpose()? {
-            Some(metadata) if metadata.is_file() => Ok((metadata.len(), ByteSource::File(path.into()))),
-            Some(_) => Ok((0, ByteSource::capture(std::fs::File::open(path)?, "a pipe")?)),
-            None => Ok((0, ByteSource::capture(io::stdin(), "standard input")?)),
-        };
-        open().map(|(size, origin)| Input::new(path, true, size, origin)).map_err(|source| unreadable(path, source))
-    }
-
-    pub fn content(&self) -> Result<Content, Error> {
-        self.origin.content(&self.name).map_err(|source| self.unreadable(source))
-    }
-
-    pub fn text(&self) -> Result<Content, Error> {
-        self.content()?.into_text(&self.name).map_err(|source| self.unreadable(source))
-    }
-
-    /// As [`Input::text`], for a file that must be text throughout, such as a schema or a password.
-    pub fn strict_text(&self) -> Result<Content, Error> {
-        let text = self.text()?;
-        encoding::require_text(&text).map_err(|problem| self.invalid(problem))?;
-        Ok(text)
-    }
-
-    pub fn unreadable(&self, source: io::Error) -> Error {
-        Error::Read { path: self.name.clone(), source }
-    }
-
-    pub fn invalid(&self, problem: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
-        Error::Invalid { place: self.name.clone(), problem: problem.into() }
-    }
-
-    pub fn invalid_at_line(&self, line: usize, problem: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
-        Error::Invalid { place: format!("{}, line {line}", self.name), problem: problem.into() }
-    }
-
-    pub fn file_name(&self) -> &str {
-        self.path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
-    }
-
-    /// The number in `1f.log` or `1f.txn`.
-    pub fn number(&self) -> Option<u64> {
-        u64::from_str_radix(self.file_name().split('.').next()?, 16).ok()
-    }
-
-    pub fn folder(&self) -> &Path {
-        self.path.parent().unwrap_or(Path::new(""))
-    }
-}
-
-/// A file's device and inode.
-pub type Identity = (u64, u64);
-
-pub fn identity(path: &Path) -> Option<Identity> {
-    path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
-}
+use super::archive::{self, Unpacked};
+use super::input::{Identity, Input, InputKind, Opened, identity, unreadable};
+use super::{Error, expansion, recognition};
+use crate::progress::{Progress, Unit};
+use crate::{limits, zookeeper};
 
 #[derive(Default)]
 pub struct Walked {
     /// By path, so that the order of the arguments makes no difference.
     pub inputs: Vec<Input>,
+    /// Those of the inputs, and of the archives that they were in.
+    pub identities: HashSet<Identity>,
     pub skipped: u64,
     /// Files that were listed and then gone, as happens on a running bookie.
     pub vanished: Vec<PathBuf>,
+    pub notes: Vec<String>,
 }
 
-fn unreadable(path: &Path, source: io::Error) -> Error {
-    Error::Read { path: path.display().to_string(), source }
-}
-
-fn list_directory(root: &Path, files: &mut Vec<Input>, walked: &mut Walked) -> Result<(), Error> {
-    for entry in walkdir::WalkDir::new(root)
-        .follow_links(true)
-        .into_iter()
-        .filter_entry(|entry| entry.file_name() != "lost+found")
-    {
-        match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
-            Ok((metadata, path)) if metadata.is_file() => {
-                files.push(Input::new(&path, false, metadata.len(), ByteSource::File(path.clone())))
-            }
-            Ok((metadata, _)) => walked.skipped += u64::from(!metadata.is_dir()),
-            // What a loop leads back to is being walked anyway.
-            Err(error) if error.loop_ancestor().is_some() => {}
-            Err(error) => match (
-                error.path().unwrap_or(root).to_owned(),
-                error.into_io_error().unwrap_or(ErrorKind::Other.into()),
-            ) {
-                (path, error) if error.kind() == ErrorKind::NotFound => walked.vanished.push(path),
-                (path, error) => return Err(unreadable(&path, error)),
-            },
-        }
-    }
-    Ok(())
-}
-
-pub fn walk(paths: &[&Path]) -> Result<Walked, Error> {
+pub fn walk(paths: &[&Path], progress: &dyn Progress) -> Result<Walked, Error> {
     let (mut walked, mut files) = (Walked::default(), Vec::new());
     for &path in paths {
         if path != "-" && path.is_dir() {
-            list_directory(path, &mut files, &mut walked)?;
-        } else {
-            files.push(Input::named(path)?);
+            walked.list_directory(path, &mut files)?;
+            continue;
+        }
+        match Opened::at(path)? {
+            Opened::File(input) => files.push(input),
+            Opened::Stream(input, stream) => walked.read_stream(input, stream, &mut files, progress)?,
         }
     }
 
-    files.sort_by(|a, b| (!a.is_named, &a.path).cmp(&(!b.is_named, &b.path)));
-    let mut seen = HashSet::new();
-    // Hard links in two folders are still two copies, since a folder is evidence about its bookie.
-    files.retain(|input| identity(&input.path).is_none_or(|own| seen.insert((own, identity(input.folder())))));
-    files.sort_by(|a, b| a.path.cmp(&b.path));
-    let kinds: Vec<_> = files.par_iter().map(recognise).collect();
-    for (input, kind) in files.into_iter().zip(kinds) {
-        match kind {
-            Ok(Some(InputKind::ReplayFile | InputKind::JsonLines) | None) if !input.is_named => walked.skipped += 1,
-            Ok(Some(kind)) => walked.inputs.push(Input { kind, ..input }),
-            Ok(None) => return Err(input.invalid(why_unknown(&input))),
-            Err(error) if error.kind() == ErrorKind::NotFound && !input.is_named => walked.vanished.push(input.path),
-            Err(error) => return Err(input.unreadable(error)),
-        }
-    }
+    let archives = walked.recognise(each_once(files))?;
+    progress.begin("unpacking", archives.iter().map(|archive| archive.size).sum(), Unit::Bytes);
+    let unpacked: Vec<_> = archives.par_iter().with_max_len(1).map(|file| archive::of_file(file, progress)).collect();
+    let mut members = Vec::new();
+    unpacked.into_iter().try_for_each(|unpacked| unpacked.map(|unpacked| walked.add(unpacked, &mut members)))?;
+    walked.skipped += walked.recognise(members)?.len() as u64;
+
+    walked.inputs.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+    walked.skip_copies_of_zookeepers_files();
+    walked.identities = walked.inputs.par_iter().chain(&archives).filter_map(|input| identity(&input.path)).collect();
     Ok(walked)
 }
 
-fn why_unknown(input: &Input) -> &'static str {
-    match input.origin.head(MAGIC_BYTES).unwrap_or_default() {
-        head if head.trim_ascii().is_empty() => "it is empty",
-        head if head.get(257..262) == Some(b"ustar") || head.starts_with(b"PK\x03\x04") => {
-            "it is an archive. Unpack it, and pass the folder"
-        }
-        _ => {
-            "it is none of the inputs that ledgerlift reads: an entry log, a journal, a ZooKeeper snapshot or log, a \
-             `bookkeeper shell` dump, the stats or schemas of __change_events, a bundle, a replay file, or the JSON Lines of `cat`"
-        }
-    }
+/// Of the names that one file has in one folder, keeps the one that the user gave, or else the first. Hard links in
+/// two folders are still two copies, since a folder is evidence about its bookie.
+fn each_once(mut files: Vec<Input>) -> Vec<Input> {
+    files.sort_by(|a, b| (!a.is_named, a.path.as_os_str()).cmp(&(!b.is_named, b.path.as_os_str())));
+    let place = |input: &Input| Some((identity(&input.path)?, identity(input.folder())));
+    let (places, mut seen): (Vec<_>, _) = (files.par_iter().map(place).collect(), HashSet::new());
+    let is_first = places.into_iter().map(|place| place.is_none_or(|place| seen.insert(place)));
+    files.into_iter().zip(is_first).filter_map(|(input, is_first)| is_first.then_some(input)).collect()
 }
 
-fn recognise(input: &Input) -> io::Result<Option<InputKind>> {
-    let head = input.origin.head(MAGIC_BYTES)?;
-    let magics: [(&[u8], _); 6] = [
-        (&entry_log::MAGIC, InputKind::EntryLog),
-        (&journal::MAGIC, InputKind::Journal),
-        (&zookeeper::SNAPSHOT_MAGIC, InputKind::Snapshot),
-        (&zookeeper::LOG_MAGIC, InputKind::TransactionLog),
-        (&bundle::MAGIC, InputKind::Bundle),
-        (&replay_file::MAGIC, InputKind::ReplayFile),
-    ];
-    match magics
-        .into_iter()
-        .find(|(magic, _)| head.starts_with(magic))
-        .map(|(_, kind)| kind)
-        .or_else(|| by_name(input, &head))
-    {
-        Some(kind) => Ok(Some(kind)),
-        None => {
-            let mut text = Vec::new();
-            encoding::decode(&input.origin.head(TEXT_HEAD_BYTES)?[..]).read_to_end(&mut text)?;
-            match by_text(&text) {
-                None if zero_bytes_hide_an_input(input, text) => {
-                    Err(io::Error::new(ErrorKind::InvalidData, NotText::ZeroBytes))
+impl Walked {
+    fn list_directory(&mut self, root: &Path, files: &mut Vec<Input>) -> Result<(), Error> {
+        let entries = walkdir::WalkDir::new(root).follow_links(true).into_iter();
+        for entry in entries.filter_entry(|entry| entry.file_name() != recognition::LOST_AND_FOUND) {
+            match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
+                Ok((metadata, path)) if metadata.is_file() && !recognition::is_leftover(&path) => {
+                    files.push(Input::new(&path, false, metadata.len()))
                 }
-                kind => Ok(kind),
+                Ok((metadata, _)) => self.skipped += u64::from(!metadata.is_dir()),
+                // What a loop leads back to is being walked anyway.
+                Err(error) if error.loop_ancestor().is_some() => {}
+                Err(error) => match (
+                    error.path().unwrap_or(root).to_owned(),
+                    error.into_io_error().unwrap_or(ErrorKind::Other.into()),
+                ) {
+                    (path, error) if error.kind() == ErrorKind::NotFound => self.vanished.push(path),
+                    (path, error) => return Err(unreadable(&path, error)),
+                },
             }
         }
+        Ok(())
     }
-}
 
-/// Whether an unrecognised text would have been read but for its zero bytes. Such a file is refused even in a walked
-/// folder, where skipping it could leave a namespace out in silence.
-fn zero_bytes_hide_an_input(input: &Input, mut text: Vec<u8>) -> bool {
-    text.retain(|byte| *byte != 0);
-    match by_text(&text) {
-        Some(InputKind::JsonLines | InputKind::Empty) => input.is_named,
-        kind => kind.is_some(),
+    /// An archive is unpacked as it arrives, so that members which cannot matter take no room.
+    fn read_stream(
+        &mut self,
+        input: Input,
+        mut stream: impl Read,
+        files: &mut Vec<Input>,
+        progress: &dyn Progress,
+    ) -> Result<(), Error> {
+        let head = expansion::read_head(&mut stream, limits::TEXT_HEAD_BYTES).map_err(|error| input.unreadable(error))?;
+        let first_block = expansion::decompressed(&head[..]).and_then(|plain| expansion::read_head(plain, archive::BLOCK));
+        let stream = io::Cursor::new(head).chain(stream);
+        if first_block.is_ok_and(|block| archive::is_tar(&block)) {
+            progress.begin("unpacking", 0, Unit::Bytes);
+            self.add(archive::of_stream(&input, stream, progress)?, files);
+        } else {
+            files.push(input.with_bytes_of(stream)?);
+        }
+        Ok(())
     }
-}
 
-/// For the files that have no magic, and for those whose magic is damaged or not yet written.
-fn by_name(input: &Input, head: &[u8]) -> Option<InputKind> {
-    let mut parts = input.file_name().split('.');
-    let in_bookie = || head.is_empty() || input.folder().join("VERSION").exists();
-    let in_zookeeper = || input.folder().ends_with("version-2") && zookeeper::zxid_in_name(input.file_name()).is_some();
-    Some(match (parts.next()?, parts.next()) {
-        ("VERSION", _) if in_bookie() || memmem::find(head, b"bookieHost").is_some() => InputKind::Cookie,
-        ("lastMark", _) => InputKind::LastMark,
-        ("lastId", _) => InputKind::LastLogId,
-        ("DIRTY", _) => InputKind::Empty,
-        ("snapshot", _) if in_zookeeper() => InputKind::Snapshot,
-        ("log", _) if in_zookeeper() => InputKind::TransactionLog,
-        (_, Some("log")) if input.number().is_some() && in_bookie() => InputKind::EntryLog,
-        (_, Some("txn")) if input.number().is_some() && in_bookie() => InputKind::Journal,
-        _ => return None,
-    })
-}
+    fn add(&mut self, unpacked: Unpacked, files: &mut Vec<Input>) {
+        self.skipped += unpacked.skipped;
+        self.notes.extend(unpacked.notes);
+        files.extend(unpacked.members);
+    }
 
-fn by_text(text: &[u8]) -> Option<InputKind> {
-    let has = |marker: &str| memmem::find(text, marker.as_bytes()).is_some();
-    let has_key = |key: &str| {
-        let quoted = format!("\"{key}\"");
-        memmem::find_iter(text, &quoted).any(|at| text[at + quoted.len()..].trim_ascii_start().starts_with(b":"))
-    };
-    Some(match () {
-        () if has_key("topic") && !has_key("ledgers") && (has_key("policies") || has_key("global")) => {
-            InputKind::JsonLines
+    /// Keeps the files that are inputs, and gives those that are archives.
+    fn recognise(&mut self, files: Vec<Input>) -> Result<Vec<Input>, Error> {
+        let (kinds, mut archives): (Vec<_>, _) = (files.par_iter().map(recognition::kind).collect(), Vec::new());
+        for (input, kind) in files.into_iter().zip(kinds) {
+            match kind {
+                Ok(Some(InputKind::Archive)) => archives.push(input),
+                Ok(Some(kind)) => self.inputs.push(Input { kind, ..input }),
+                Ok(None) if input.is_named => return Err(input.invalid(recognition::why_unknown(&input))),
+                Ok(None) => self.skipped += 1,
+                Err(error) if error.kind() == ErrorKind::NotFound && !input.is_named => self.vanished.push(input.path),
+                Err(error) => return Err(input.unreadable(error)),
+            }
         }
-        () if memmem::find(text, dump::MARKER).is_some() || has("\n00000000 0E 01 ") => InputKind::Dump,
-        () if has("ledgerID: ") && (has("LedgerMetadata{") || has("ListLedgersCommand")) => InputKind::LedgerList,
-        () if ["lastConfirmedEntry", "entriesAddedCounter", "ledgers", "getSchemaResponses", "schemaInfo"]
-            .into_iter()
-            .any(has_key) =>
-        {
-            InputKind::AdminJson
-        }
-        () if has("topicPoliciesEvent") && (has_key("data") || has_key("schema")) => InputKind::AdminJson,
-        () if has("org.apache.bookkeeper") && has(" INFO ") => InputKind::Empty,
-        () => return None,
-    })
+        Ok(archives)
+    }
+
+    /// ZooKeeper's files say by their names where they start. One such as `log.20~` or `log.20.part` that lies beside
+    /// `log.20` is a stray copy of it. Any other misnamed one is refused when it is read, as it may be the only copy.
+    fn skip_copies_of_zookeepers_files(&mut self) {
+        let is_copy = |input: &Input| {
+            let is_zookeepers = matches!(input.kind, InputKind::Snapshot | InputKind::TransactionLog);
+            let has_original = || {
+                let original = zookeeper::original_name(input.file_name());
+                original.is_some_and(|original| original != input.file_name() && input.has_beside(original))
+            };
+            is_zookeepers && !input.is_named && has_original()
+        };
+        self.skipped += self.inputs.extract_if(.., |input| is_copy(input)).count() as u64;
+    }
 }

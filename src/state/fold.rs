@@ -1,11 +1,13 @@
 //! Keeps the last event of each topic and scope. Memory follows the topics, not the events.
 
+use std::collections::HashMap;
+
 use rayon::prelude::*;
 
 use super::shard::{Counts, Keyed, Shard};
 use super::table::Key;
 use crate::cpu;
-use crate::policy::event::{Action, Event};
+use crate::policy::event::{Action, Event, Origin};
 
 /// How many events ahead sorting prefetches. Without the prefetches, a final state takes 6% more CPU time.
 const PREFETCH_EVENTS: usize = 16;
@@ -47,6 +49,18 @@ impl<'a> State<'a> {
     }
 }
 
+/// A stub's shard, and its index there.
+type StubPlace = (usize, usize);
+
+pub struct Stubs(HashMap<(Key, Origin), StubPlace>);
+
+impl Stubs {
+    /// `None` unless one of them stands for this event.
+    pub fn place_of(&self, event: &Event<'_>) -> Option<StubPlace> {
+        self.0.get(&(Key::of(event.subject()), event.origin)).copied()
+    }
+}
+
 /// The fold of one namespace.
 pub struct Fold<'a> {
     shards: Vec<Shard<Event<'a>>>,
@@ -65,6 +79,25 @@ impl<'a> Fold<'a> {
     /// Takes the next pages of the current partition, in log order.
     pub fn apply(&mut self, pages: &[&[Keyed<Event<'a>>]]) {
         self.shards.par_iter_mut().for_each(|shard| pages.iter().for_each(|page| shard.apply(page)));
+    }
+
+    /// The last events of the current partition that were applied without their topic and payload.
+    pub fn stubs(&self) -> Stubs {
+        let of_shard = |(shard, own): (usize, &Shard<Event<'a>>)| {
+            let items = own.table.items().iter().enumerate().filter(|(_, (_, event))| event.topic.is_empty());
+            Vec::from_iter(items.map(|(index, (key, event))| ((*key, event.origin), (shard, index))))
+        };
+        Stubs(self.shards.iter().enumerate().flat_map(of_shard).collect())
+    }
+
+    /// Gives the stubs their bytes, and says whether none is left. One that is left is taken for a deletion.
+    pub fn fill_stubs(&mut self, found: Vec<(StubPlace, Event<'a>)>) -> bool {
+        for ((shard, index), Event { topic, payload, .. }) in found {
+            let (_, stub) = &mut self.shards[shard].table.items_mut()[index];
+            *stub = stub.with_bytes(topic, payload);
+        }
+        let items = self.shards.iter_mut().flat_map(|shard| shard.table.items_mut());
+        items.filter(|(_, event)| event.topic.is_empty()).map(|(_, stub)| stub.action = Action::Delete).count() == 0
     }
 
     pub fn end_partition(&mut self) {
@@ -152,7 +185,6 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
-    use crate::policy::event::Origin;
 
     const TOPICS: [&str; 7] = [
         "persistent://t/n/a",

@@ -5,6 +5,6 @@ mod fold;
 mod shard;
 mod table;
 
-pub use compare::{Comparison, Relation, compare};
+pub use compare::{Comparison, Relation, compare, pairs};
 pub use fold::{Fold, State};
 pub use shard::{Counts, Keyed, Shard};

@@ -66,9 +66,8 @@ pub struct Keyed<T> {
 
 impl<T> Keyed<T> {
     #[inline(always)]
-    pub fn new((topic, global): (&[u8], bool), kept: T) -> Self {
-        let hash = xxhash_rust::xxh3::xxh3_128(topic);
-        Keyed { key: Key(hash as u64, (hash >> 64) as u64 ^ u64::from(global)), kept }
+    pub fn new(subject: (&[u8], bool), kept: T) -> Self {
+        Keyed { key: Key::of(subject), kept }
     }
 }
 

@@ -7,8 +7,16 @@
 use crate::cpu;
 
 /// The two halves of a 128-bit hash, which the table uses without hashing them again.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Key(pub u64, pub u64);
+
+impl Key {
+    #[inline(always)]
+    pub fn of((topic, global): (&[u8], bool)) -> Self {
+        let hash = xxhash_rust::xxh3::xxh3_128(topic);
+        Key(hash as u64, (hash >> 64) as u64 ^ u64::from(global))
+    }
+}
 
 const EMPTY: u32 = u32::MAX;
 
@@ -66,6 +74,14 @@ impl<T: Copy> Table<T> {
             }
             self.slots[slot] = index as u32;
         }
+    }
+
+    pub fn items(&self) -> &[(Key, T)] {
+        &self.items
+    }
+
+    pub fn items_mut(&mut self) -> &mut [(Key, T)] {
+        &mut self.items
     }
 
     pub fn into_items(self) -> Vec<(Key, T)> {

@@ -28,6 +28,13 @@ pub fn zxid_in_name(file_name: &str) -> Option<i64> {
     i64::from_str_radix(file_name.split('.').nth(1)?, 16).ok().filter(|zxid| (0..i64::MAX).contains(zxid))
 }
 
+/// The `log.1f` in `log.1f.bak`, `log.1f~` or `old-log.1f`, and the like for a snapshot.
+pub fn original_name(file_name: &str) -> Option<&str> {
+    let (start, kind) = ["log.", "snapshot."].into_iter().find_map(|kind| Some((file_name.find(kind)?, kind)))?;
+    let digits = file_name[start + kind.len()..].bytes().take_while(u8::is_ascii_hexdigit).count();
+    (digits > 0).then(|| &file_name[start..start + kind.len() + digits])
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error(

@@ -1,6 +1,5 @@
 //! The machine fails, or an input is past a limit: a clear error, and nothing half written.
 
-use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::symlink;
@@ -15,21 +14,10 @@ use serde_json::json;
 
 use crate::support::model::Release;
 use crate::support::synthetic::{Log, event};
-use crate::support::{BINARY, Run, Scratch, assert_converts, bookies_and, capture, command, convert, files, run};
+use crate::support::{BINARY, Scratch, assert_converts, bookies_and, capture, command, convert, files, run, run_after};
 
 fn simple() -> Vec<PathBuf> {
     bookies_and(&capture("simple-2.7.4"), &["zookeeper"])
-}
-
-/// Runs the binary after a line of shell, which can set limits.
-fn run_after(setup: &str, words: &str, paths: &[impl AsRef<OsStr>]) -> Run {
-    Run::of(
-        Command::new("bash")
-            .args(["-c", &format!("{setup}; exec \"$0\" \"$@\""), BINARY])
-            .args(words.split_whitespace())
-            .args(paths),
-        b"",
-    )
 }
 
 #[track_caller]

@@ -3,17 +3,21 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod archives;
 mod check;
 mod convert;
 mod damage;
 mod encodings;
 mod fuzzed;
 mod layout;
+mod growth;
 mod machine;
 mod proof;
+mod recognition;
 mod released_files;
 mod released_interface;
 mod releases;
 mod routes;
 mod seeing;
 mod stores;
+mod slips;

@@ -157,6 +157,17 @@ pub fn run(words: &str, paths: &[impl AsRef<OsStr>]) -> Run {
     Run::of(&mut command(words, paths), b"")
 }
 
+/// Runs the binary after a line of shell, which can set limits.
+pub fn run_after(setup: &str, words: &str, paths: &[impl AsRef<OsStr>]) -> Run {
+    Run::of(
+        Command::new("bash")
+            .args(["-c", &format!("{setup}; exec \"$0\" \"$@\""), BINARY])
+            .args(words.split_whitespace())
+            .args(paths),
+        b"",
+    )
+}
+
 /// `convert FLAGS --force -o OUTPUT INPUTS`.
 pub fn convert(flags: &str, inputs: &[impl AsRef<OsStr>], output: &Path) -> Run {
     Run::of(command(&format!("convert --force {flags}"), inputs).arg("-o").arg(output), b"")

@@ -14,8 +14,6 @@ use crate::pulsar::storage::COMPACTION_CURSOR;
 const EVENTS_PER_SECOND: u64 = 1_300;
 /// The settings that limit how long a topic waits for its namespace's policies. 0 turns one off.
 const TIME_LIMITS: [&str; 2] = ["topicLoadTimeoutSeconds", "topicPoliciesCacheInitTimeoutSeconds"];
-/// The ways in which the cursor of a broker's own reader starts, from old releases to new ones.
-const READER_PREFIXES: [&str; 3] = ["reader-", "multiTopicsReader-", "__system_reader"];
 const POLL: Duration = Duration::from_millis(500);
 
 /// What asking the brokers showed.
@@ -110,10 +108,8 @@ fn examine_answers(
 fn stalled_readers(brokers: &TargetCluster, present: &ClusterState<'_>) -> Result<Vec<Ailment>, Error> {
     let mut ailments = Vec::new();
     for DeliveredPartition { name: log, extent, last, .. } in &present.cluster_log.delivered.partitions {
-        for (cursor, next) in brokers.cluster.extent(log)?.cursors {
-            let is_reader = READER_PREFIXES.iter().any(|prefix| cursor.starts_with(prefix));
-            let is_stuck = is_reader && next <= *last && extent.cursors.get(&cursor) == Some(&next);
-            if let Some(next) = next.filter(|_| is_stuck) {
+        for (cursor, next) in brokers.cluster.extent(log)?.readers() {
+            if Some(next) <= *last && extent.cursors.get(cursor) == Some(&Some(next)) {
                 let detail =
                     format!("the reader {cursor} has stopped at {next} of {log}, which ends at {}", extent.end);
                 ailments.push(Ailment::new(AilmentKind::ReaderStalled, detail).in_log(log));

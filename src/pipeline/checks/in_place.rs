@@ -1,24 +1,33 @@
 //! What a broker of the target release makes of the log as it is, after an upgrade in place.
 
+use std::sync::PoisonError;
+
 use rayon::prelude::*;
 
 use super::{Cause, Causes, Checker, REWRITE};
 use crate::pipeline::folded::FoldedNamespace;
 use crate::policy::broker_reading::{self, BrokerDecoder, SchemaRefusal, SchemaSettings, Unreadable};
-use crate::source::Body;
+use crate::policy::schema::SchemaId;
+use crate::source::{Body, Seen};
+
+/// A log's latest schema, and all that it stores.
+pub(super) type StoredSchemas = (SchemaId, Vec<Option<SchemaId>>);
 
 impl<'a> Checker<'a> {
     pub(super) fn in_place(&self, namespace: &FoldedNamespace<'a>) -> Causes {
         let dataset = self.folded.dataset;
         let pages = dataset.pages(namespace.source).concat();
-        let new_decoder = || BrokerDecoder::new(&self.conversion.target, &dataset.schemas);
-        let each_page = pages.into_par_iter().map_init(new_decoder, |decoder, page| {
+        let idle_decoders = || self.decoders.lock().unwrap_or_else(PoisonError::into_inner);
+        let each_page = pages.into_par_iter().map(|page| {
+            let idle = idle_decoders().pop();
+            let mut decoder = idle.unwrap_or_else(|| BrokerDecoder::new(&self.conversion.target, &dataset.schemas));
             let mut causes = Causes::default();
-            self.folded.revisit(namespace, page, |event| {
+            self.folded.revisit(namespace, page, |Seen { event, .. }| {
                 for fault in decoder.faults(&event) {
                     causes.add(unreadable(fault), format!("{} at {}", event.topic_name(), event.origin));
                 }
             });
+            idle_decoders().push(decoder);
             causes
         });
         let mut causes = each_page.reduce(Causes::default, Causes::merge);
@@ -32,18 +41,19 @@ impl<'a> Checker<'a> {
     fn rejected_schema(&self, namespace: &FoldedNamespace<'_>) -> Option<Cause> {
         let schemas = &self.folded.dataset.schemas;
         let stored: Vec<_> = match &namespace.source.body {
-            Body::Log(log) => log.schemas.by_version.values().collect(),
-            Body::LiveRead(live_read) => live_read.schemas.values().collect(),
+            Body::Log(log) => log.schemas.by_version.values().map(|text| &**text).collect(),
+            Body::LiveRead(live_read) => live_read.schemas.values().map(String::as_str).collect(),
             Body::Records(_) => Vec::new(),
         };
         let newest_writer = || namespace.state.live.iter().max_by_key(|event| event.origin)?.schema;
-        let latest = stored.last().and_then(|text| schemas.add_text(text).ok()).or_else(newest_writer)?;
-        let refusal = broker_reading::schema_refusal(
-            &self.conversion.target,
-            &schemas[latest],
-            stored,
-            SchemaSettings::default(),
-        );
+        let stored: Vec<_> = stored.into_iter().map(|text| schemas.add_text(text).ok()).collect();
+        let latest = stored.last().copied().flatten().or_else(newest_writer)?;
+        let judge = |(latest, stored): &StoredSchemas| {
+            let texts = stored.iter().flatten().map(|id| &schemas[*id].text);
+            broker_reading::schema_refusal(&self.conversion.target, &schemas[*latest], texts, SchemaSettings::default())
+        };
+        let mut refusals = self.schema_refusals.lock().unwrap_or_else(PoisonError::into_inner);
+        let refusal = refusals.entry((latest, stored)).or_insert_with_key(judge).clone();
         let SchemaRefusal::Incompatible(field) = refusal? else { return None };
         let summary = format!(
             "after an upgrade in place, the schema check refuses the broker's own reader or writer, because of {field}"

@@ -10,6 +10,9 @@ mod in_place;
 mod ledgers;
 mod stored;
 
+use std::collections::HashMap;
+use std::sync::Mutex;
+
 use rayon::prelude::*;
 
 use self::finding::{Cause, Causes};
@@ -17,6 +20,7 @@ pub use self::finding::{Finding, Severity};
 use super::destination::Conversion;
 use super::error::Error;
 use super::folded::Folded;
+use crate::policy::broker_reading::{BrokerDecoder, SchemaRefusal};
 use crate::progress::Progress;
 
 /// The remedy for whatever is wrong with a log only as long as it is not rewritten.
@@ -27,6 +31,9 @@ struct Checker<'a> {
     conversion: &'a Conversion,
     /// The target cluster's name, as given.
     cluster: Option<&'a str>,
+    /// These two are shared by the namespaces, as making either costs far more than checking a small one.
+    decoders: Mutex<Vec<BrokerDecoder<'a>>>,
+    schema_refusals: Mutex<HashMap<in_place::StoredSchemas, Option<SchemaRefusal>>>,
 }
 
 /// `cluster` is the target cluster's name, if the user gave one.
@@ -36,7 +43,7 @@ pub fn run<'a>(
     cluster: Option<&'a str>,
     progress: &dyn Progress,
 ) -> Result<Vec<Finding>, Error> {
-    let checker = Checker { folded, conversion, cluster };
+    let checker = Checker { folded, conversion, cluster, decoders: Mutex::default(), schema_refusals: Mutex::default() };
     let check_namespace = |namespace| {
         Ok::<_, Error>(checker.in_place(namespace).merge(checker.ledgers(namespace)).merge(checker.stored(namespace)?))
     };

@@ -25,7 +25,7 @@ impl<'a> Checker<'a> {
             self.check_values(event, &policies, &mut causes);
             self.check_name(namespace, event, &policies, &mut causes)?;
             self.check_clusters(event, &policies, source_cluster.as_deref(), has_global_lists, &mut causes);
-            if !secrets::find(&mut policies).is_empty() {
+            if secrets::has_credentials(&mut policies) {
                 let remedy = "use a role in place of keys, and guard replay files and bundles like the keys themselves";
                 causes.add(
                     Cause::warning("clear-credentials", "offload credentials are stored in the clear", remedy),

@@ -1,0 +1,76 @@
+//! Keeps a password or a token that was typed in the wrong place out of the messages that quote the command line.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+const MASK: &str = "********";
+/// A flag with one of these in its name takes a secret, or a file that holds one.
+const WORDS: [&str; 8] = ["token", "password", "secret", "credential", "login", "auth-params", "tls-key", "private-key"];
+/// A shorter secret could as well be a part of one of the message's own words.
+const DISTINCT_LENGTH: usize = 8;
+
+/// The parts of the arguments that may be secrets, longest first.
+#[derive(Default)]
+pub struct TypedSecrets(Vec<String>);
+
+/// Whether it names a file, or one that is missing from a folder that exists.
+fn is_path(word: &str) -> bool {
+    let path = Path::new(word);
+    path.exists() || path.parent().is_some_and(|folder| folder != "/" && folder.is_dir())
+}
+
+/// What in a word is a secret by its form: a token, a URL's user or query, or a credential's value.
+fn by_form(word: &str) -> impl Iterator<Item = &str> {
+    let after = |mark: &str| word.find(mark).map(|at| &word[at + mark.len()..]);
+    let address = after("://").unwrap_or(word);
+    let user = address.rsplit_once('@').map(|(user, _)| user).filter(|user| address != word || user.contains(':'));
+    let query = address.split_once('?').filter(|_| address != word).map(|(_, query)| query);
+    let web_token = word.find("eyJ").map(|at| &word[at..]);
+    let assigned = word.split_once(['=', ':']).filter(|(name, _)| is_for_a_secret(name)).map(|(_, value)| value);
+    [user, query, web_token, assigned, after("Bearer "), after("Basic "), after("data:")].into_iter().flatten()
+}
+
+fn is_for_a_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    WORDS.iter().any(|word| name.contains(word))
+}
+
+impl TypedSecrets {
+    pub fn among(arguments: impl IntoIterator<Item = OsString>) -> Self {
+        let words: Vec<_> = arguments.into_iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let mut secrets = Vec::new();
+        for [before, word] in words.array_windows() {
+            let is_flag = |word: &str| word.starts_with('-');
+            let takes_a_secret = is_flag(before) && !before.contains('=') && is_for_a_secret(before) && before != "--show-secrets";
+            let is_value = (takes_a_secret || before == "Bearer") && !is_flag(word);
+            let parts = is_value.then_some(word.as_str()).into_iter().chain(by_form(word));
+            let is_file = |part: &str| if part == word { is_path(word) } else { Path::new(word).exists() || is_path(part) };
+            secrets.extend(parts.filter(|part| !part.trim().is_empty() && !is_file(part)));
+        }
+        // What is printed has been escaped for the terminal.
+        let spellings = |secret: &str| [secret.to_owned(), super::text::escape(secret).into_owned()];
+        let mut secrets: Vec<_> = secrets.into_iter().flat_map(spellings).collect();
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        secrets.dedup();
+        TypedSecrets(secrets)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn hide(&self, message: &str) -> String {
+        self.0.iter().fold(message.to_owned(), |message, secret| {
+            let (mut hidden, mut copied) = (String::new(), 0);
+            for (at, _) in message.match_indices(secret) {
+                let (before, after) = (&message[..at], &message[at + secret.len()..]);
+                let is_in_a_word = before.ends_with(char::is_alphanumeric) || after.starts_with(char::is_alphanumeric);
+                if secret.len() >= DISTINCT_LENGTH || !is_in_a_word {
+                    hidden.extend([&message[copied..at], MASK]);
+                    copied = at + secret.len();
+                }
+            }
+            hidden + &message[copied..]
+        })
+    }
+}
