@@ -155,7 +155,10 @@ impl Extent {
     /// The cursors of the brokers' own readers, each with its next position.
     pub fn readers(&self) -> impl Iterator<Item = (&str, Position)> {
         let is_reader = |name: &str| READER_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
-        self.cursors.iter().filter(move |(name, _)| is_reader(name)).filter_map(|(name, next)| Some((&name[..], (*next)?)))
+        self.cursors
+            .iter()
+            .filter(move |(name, _)| is_reader(name))
+            .filter_map(|(name, next)| Some((&name[..], (*next)?)))
     }
 
     /// How many entries of the data ledgers the slowest of those readers has yet to take.
@@ -262,7 +265,9 @@ mod tests {
     #[test]
     fn the_slowest_of_the_brokers_readers_says_what_is_unread() {
         let mut json = stats();
-        for (cursor, next, unread) in [("a-consumer", "3:0", 0), ("reader-1", "9:5", 0), ("__system_reader-2", "7:8", 7)] {
+        for (cursor, next, unread) in
+            [("a-consumer", "3:0", 0), ("reader-1", "9:5", 0), ("__system_reader-2", "7:8", 7)]
+        {
             json["cursors"][cursor] = json!({"readPosition": next});
             assert_eq!(Extent::of(&json).unwrap().unread_by_brokers(), unread);
         }

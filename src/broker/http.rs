@@ -190,7 +190,9 @@ pub fn transport_error(url: String, error: ureq::Error) -> Error {
         ureq::Error::Io(error) => Error::from_io(url, &error),
         ureq::Error::Rustls(_) | ureq::Error::Tls(_) => Error::Tls { url, cause: error.to_string() },
         ureq::Error::Timeout(_) => Error::Unreachable { url, cause: TIMED_OUT.into() },
-        ureq::Error::BodyExceedsLimit(limit) => Error::Protocol { url, what: format!("an answer past the limit of {limit} bytes") },
+        ureq::Error::BodyExceedsLimit(limit) => {
+            Error::Protocol { url, what: format!("an answer past the limit of {limit} bytes") }
+        }
         other => Error::Unreachable { url, cause: other.to_string() },
     }
 }

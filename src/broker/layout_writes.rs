@@ -21,7 +21,7 @@ use crate::pulsar::names::{LogName, Topic};
 const TRIES_AFTER_500: u32 = 6;
 
 impl Cluster {
-    fn change(&self, request: &Request) -> Result<(), Error> {
+    pub(super) fn change(&self, request: &Request) -> Result<(), Error> {
         let failures = Cell::new(0);
         let may_pass = |error: &Error| {
             failures.set(failures.get() + u32::from(error.has_status(500)));

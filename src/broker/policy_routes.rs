@@ -4,12 +4,14 @@ use serde_json::{Map, Value, json};
 
 use super::{Cluster, Error, Served};
 use crate::policy::meaning::{CanonicalPolicies, FieldDifference};
+use crate::policy::rules::SUBSCRIPTIONS;
 use crate::policy::schema::Schema;
 use crate::pulsar::names::Topic;
+use crate::pulsar::policy_json::OFFLOAD;
 
 /// How a route's answer relates to the event's field (`PersistentTopicsBase` has the routes).
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Shape {
+pub(super) enum Shape {
     /// The field's value.
     Plain,
     /// The field's value in the local set, even when the global set is asked for.
@@ -25,7 +27,7 @@ enum Shape {
 }
 
 /// The route, and the field that a release must have to offer it.
-const ROUTES: [(&str, &str, Shape); 30] = [
+pub(super) const ROUTES: [(&str, &str, Shape); 30] = [
     ("messageTTL", "messageTTLInSeconds", Shape::Ttl),
     ("backlogQuotaMap", "backLogQuotaMap", Shape::Plain),
     ("retention", "retentionPolicies", Shape::Plain),
@@ -57,14 +59,12 @@ const ROUTES: [(&str, &str, Shape); 30] = [
     ("dispatcherPauseOnAckStatePersistent", "dispatcherPauseOnAckStatePersistentEnabled", Shape::Switch),
     ("subscriptionExpirationTime", "subscriptionExpirationTimeInMinutes", Shape::Plain),
 ];
-const OFFLOAD: &str = "offloadPolicies";
 /// The members of the `delayedDelivery` answer, each with its field in the event.
-const DELAY: [(&str, &str); 3] = [
+pub const DELAY: [(&str, &str); 3] = [
     ("active", "delayedDeliveryEnabled"),
     ("tickTime", "delayedDeliveryTickTimeMillis"),
     ("maxDeliveryDelayInMillis", "delayedDeliveryMaxDelayInMillis"),
 ];
-const SUBSCRIPTIONS: &str = "subscriptionPolicies";
 
 /// What a broker makes of one topic.
 #[derive(Debug, Clone, PartialEq)]

@@ -49,9 +49,9 @@ impl Cluster {
         self.call(&Request::get("list its brokers", format!("brokers/{}", segment(name))))?.json()
     }
 
-    /// Asks one of [`Cluster::brokers`] for its release. That list has the plain port of a broker that has one, so a run
+    /// One of [`Cluster::brokers`], to be asked once. That list has the plain port of a broker that has one, so a run
     /// under TLS goes to `tls_port`.
-    pub fn version_of(&self, broker: &str, tls_port: Option<u16>) -> Result<String, Error> {
+    pub fn one_broker(&self, broker: &str, tls_port: Option<u16>) -> Result<Cluster, Error> {
         let listed = Address::admin(&format!("http://{broker}"))?;
         let url = match self.admin.first().secure {
             true => format!("https://{}:{}", listed.host, tls_port.unwrap_or(listed.port)),
@@ -59,7 +59,8 @@ impl Cluster {
         };
         let timeout = self.retry_policy.timeout.min(BROKER_TIMEOUT);
         let retry_policy = RetryPolicy { timeout, budget: Duration::ZERO, ..self.retry_policy.clone() };
-        Cluster { admin: Hosts::admin(&url)?, retry_policy, ..self.clone() }.fetch_version()
+        let one = Cluster { admin: Hosts::admin(&url)?, retry_policy, ..self.clone() };
+        Ok(Cluster { version: one.fetch_version()?, ..one })
     }
 
     /// Another cluster, at the address that is registered for it here, and with the same credentials. Needs a super-user.

@@ -64,6 +64,16 @@ impl Cluster {
         self.delete(format!("delete {log}"), format!("{}?force=true", log_path(log)))
     }
 
+    /// Deletes the namespace's log with all its partitions, and their metadata.
+    pub fn delete_whole_log(&self, namespace: &str) -> Result<(), Error> {
+        let log = LogName { namespace: namespace.into(), partition: None };
+        if self.topics_of_kind(namespace, "/partitioned")?.contains(CHANGE_EVENTS) {
+            self.delete(format!("delete {log}"), format!("{}/partitions?force=true", log_path(&log)))?;
+        }
+        let existing = self.existing_logs(namespace)?;
+        existing.partitions.iter().chain(&existing.strays).try_for_each(|log| self.delete_log(log))
+    }
+
     /// Deletes every version of the log's schema, so that versions are counted from 0 again.
     pub fn delete_schemas(&self, namespace: &str) -> Result<(), Error> {
         let path = format!("schemas/{}/{CHANGE_EVENTS}/schema?force=true", namespace_path(namespace));

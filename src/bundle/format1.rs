@@ -133,6 +133,7 @@ impl From<Manifest> for super::Manifest {
             offered,
             lacks_dead_ledgers: stored.lacks_dead_ledgers,
             live_reads: each(stored.views),
+            api_reads: Vec::new(),
         }
     }
 }

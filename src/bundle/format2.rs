@@ -16,6 +16,8 @@ pub struct Manifest {
     evidence: Evidence,
     lacks_dead_ledgers: bool,
     live_reads: Vec<LiveRead>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    api_reads: Vec<ApiRead>,
     is_whole_live_cluster: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     provenance: Vec<Provenance>,
@@ -44,6 +46,7 @@ impl From<Manifest> for super::Manifest {
             offered: metadata::NamespaceScope::default(),
             lacks_dead_ledgers: stored.lacks_dead_ledgers,
             live_reads: each(stored.live_reads),
+            api_reads: each(stored.api_reads),
             is_whole_live_cluster: stored.is_whole_live_cluster,
             provenance: each(stored.provenance),
             layout: None,
@@ -58,6 +61,7 @@ impl From<&super::Manifest> for Manifest {
             evidence: own.evidence.clone().into(),
             lacks_dead_ledgers: own.lacks_dead_ledgers,
             live_reads: own.live_reads.iter().map(Into::into).collect(),
+            api_reads: each(own.api_reads.clone()),
             is_whole_live_cluster: own.is_whole_live_cluster,
             provenance: each(own.provenance.clone()),
             layout: own.layout.as_ref().map(Into::into),
@@ -115,6 +119,26 @@ impl From<&changelog::LiveRead> for LiveRead {
             horizons: each(own.horizons.clone()),
             gaps: own.gaps.clone(),
         }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct ApiRead {
+    namespace: String,
+    sets: Vec<(String, bool, String)>,
+    unknown_service: Option<String>,
+    gaps: Vec<String>,
+}
+
+impl From<ApiRead> for changelog::ApiRead {
+    fn from(ApiRead { namespace, sets, unknown_service, gaps }: ApiRead) -> Self {
+        Self { namespace, sets, unknown_service, gaps }
+    }
+}
+
+impl From<changelog::ApiRead> for ApiRead {
+    fn from(changelog::ApiRead { namespace, sets, unknown_service, gaps }: changelog::ApiRead) -> Self {
+        Self { namespace, sets, unknown_service, gaps }
     }
 }
 

@@ -167,18 +167,52 @@ impl From<scope::NamespaceFilter> for NamespaceFilter {
 struct Configuration {
     namespaces: BTreeMap<String, i64>,
     partitions: BTreeMap<String, u32>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    global_policies: BTreeMap<String, PolicyNodes>,
     in_use_at: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct PolicyNodes {
+    sets: BTreeMap<String, String>,
+    changed: i64,
+}
+
+impl From<PolicyNodes> for metadata::PolicyNodes {
+    fn from(PolicyNodes { sets, changed }: PolicyNodes) -> Self {
+        Self { sets, changed }
+    }
+}
+
+impl From<metadata::PolicyNodes> for PolicyNodes {
+    fn from(metadata::PolicyNodes { sets, changed }: metadata::PolicyNodes) -> Self {
+        Self { sets, changed }
+    }
+}
+
+fn each_value<A: Into<B>, B>(map: BTreeMap<String, A>) -> BTreeMap<String, B> {
+    map.into_iter().map(|(key, value)| (key, value.into())).collect()
 }
 
 impl From<Configuration> for metadata::Configuration {
     fn from(stored: Configuration) -> Self {
-        Self { namespaces: stored.namespaces, partitions: stored.partitions, in_use_at: stored.in_use_at }
+        Self {
+            namespaces: stored.namespaces,
+            partitions: stored.partitions,
+            global_policies: each_value(stored.global_policies),
+            in_use_at: stored.in_use_at,
+        }
     }
 }
 
 impl From<metadata::Configuration> for Configuration {
     fn from(own: metadata::Configuration) -> Self {
-        Self { namespaces: own.namespaces, partitions: own.partitions, in_use_at: own.in_use_at }
+        Self {
+            namespaces: own.namespaces,
+            partitions: own.partitions,
+            global_policies: each_value(own.global_policies),
+            in_use_at: own.in_use_at,
+        }
     }
 }
 
@@ -187,6 +221,8 @@ struct ManagedLedgers {
     listings: Vec<(LogName, Listing)>,
     schemas: BTreeMap<String, Vec<SchemaLocation>>,
     served_namespaces: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    local_policies: BTreeMap<String, PolicyNodes>,
     in_use_at: i64,
     deleted_logs: BTreeMap<String, i64>,
     deletions_known_since: i64,
@@ -198,6 +234,7 @@ impl From<ManagedLedgers> for metadata::ManagedLedgers {
             listings: stored.listings.into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
             schemas: stored.schemas.into_iter().map(|(key, values)| (key, each(values))).collect(),
             served_namespaces: stored.served_namespaces,
+            local_policies: each_value(stored.local_policies),
             in_use_at: stored.in_use_at,
             deleted_logs: stored.deleted_logs,
             deletions_known_since: stored.deletions_known_since,
@@ -211,6 +248,7 @@ impl From<metadata::ManagedLedgers> for ManagedLedgers {
             listings: own.listings.into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
             schemas: own.schemas.into_iter().map(|(key, values)| (key, each(values))).collect(),
             served_namespaces: own.served_namespaces,
+            local_policies: each_value(own.local_policies),
             in_use_at: own.in_use_at,
             deleted_logs: own.deleted_logs,
             deletions_known_since: own.deletions_known_since,

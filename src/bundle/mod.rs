@@ -14,7 +14,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use crate::bookkeeper::put_record_with_crc;
-use crate::changelog::{Evidence, LiveRead, Store};
+use crate::changelog::{ApiRead, Evidence, LiveRead, Store};
 use crate::layout::Layout;
 use crate::metadata::{Metadata, NamespaceScope, Provenance};
 
@@ -42,7 +42,8 @@ pub struct Manifest {
     /// Whether ledgers that the metadata shows to be dead were left out.
     pub lacks_dead_ledgers: bool,
     pub live_reads: Vec<LiveRead>,
-    /// Whether the live reads are those of all of a cluster's namespaces.
+    pub api_reads: Vec<ApiRead>,
+    /// Whether those two kinds of read are those of all of a cluster's namespaces.
     pub is_whole_live_cluster: bool,
     /// Of the live reads.
     pub provenance: Vec<Provenance>,

@@ -41,6 +41,12 @@ pub enum DoubtKind {
     GuessedSchema,
     /// The input is a file that carries no proof.
     UnprovenFile,
+    /// The policies are in no log, and the admin API does not show them all.
+    UnseenPolicies,
+    /// The metadata store has policies that a log hides, or may hide.
+    HiddenPolicies,
+    /// The brokers keep policies with a service that is not Pulsar's own.
+    UnknownService,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -119,6 +125,18 @@ pub enum Doubt {
     },
     UnprovenReplayFile(String),
     JsonLines,
+    /// The metadata store has the namespace's policies, and the inputs lack the tree for one scope.
+    PolicyNodesMissing {
+        are_global: bool,
+    },
+    PolicyNodesHaveNoPast,
+    PolicyNodesBehindEmptyLog {
+        sets: usize,
+    },
+    PolicyNodesWrittenBehindLog,
+    ReadThroughAdminApi,
+    /// With the name of its class.
+    UnknownService(String),
 }
 
 impl Doubt {
@@ -127,7 +145,9 @@ impl Doubt {
             Doubt::NoMetadata | Doubt::MetadataInRocksDb(_) => DoubtKind::NoMetadata,
             Doubt::UnaccountedLedgers(_) => DoubtKind::UnaccountedLedger,
             Doubt::ZooKeeperIsOlder { .. } | Doubt::StatsAreOlder { .. } => DoubtKind::StaleMetadata,
-            Doubt::BrokenMetadata(_) | Doubt::CompactionMayBeReplaced { .. } => DoubtKind::PartialMetadata,
+            Doubt::BrokenMetadata(_) | Doubt::CompactionMayBeReplaced { .. } | Doubt::PolicyNodesMissing { .. } => {
+                DoubtKind::PartialMetadata
+            }
             Doubt::OpenLedger { .. } | Doubt::EndNotTold { .. } | Doubt::UnknownCompactedLength { .. } => {
                 DoubtKind::UnknownEnd
             }
@@ -143,9 +163,13 @@ impl Doubt {
             Doubt::CompactedSince(_)
             | Doubt::TrimmedSince { .. }
             | Doubt::LogMayBeDeletedSince
+            | Doubt::PolicyNodesHaveNoPast
             | Doubt::FileHasNoPast => DoubtKind::ErasedHistory,
             Doubt::GuessedSchema { .. } => DoubtKind::GuessedSchema,
             Doubt::UnprovenReplayFile(_) | Doubt::JsonLines => DoubtKind::UnprovenFile,
+            Doubt::PolicyNodesBehindEmptyLog { .. } | Doubt::PolicyNodesWrittenBehindLog => DoubtKind::HiddenPolicies,
+            Doubt::ReadThroughAdminApi => DoubtKind::UnseenPolicies,
+            Doubt::UnknownService(_) => DoubtKind::UnknownService,
         }
     }
 }
@@ -291,7 +315,7 @@ impl fmt::Display for Doubt {
                  Add ZooKeeper's data directory, or the topic's `stats-internal` JSON"
             ),
             Doubt::NamespaceNotDeclared => f.write_str(
-                "ZooKeeper has its log, but a list of namespaces lacks it: it was deleted, or that list is out of \
+                "ZooKeeper has its log or its policies, but a list of namespaces lacks it: it was deleted, or that list is out of \
                  date. Add the configuration store's data directory, or leave the namespace out with \
                  --exclude-namespace",
             ),
@@ -333,6 +357,34 @@ impl fmt::Display for Doubt {
             Doubt::UnprovenReplayFile(name) => write!(f, "{name} was converted from inputs that were not proven whole"),
             Doubt::JsonLines => f.write_str(
                 "JSON Lines carry no proof that they are whole. `ledgerlift diff` compares them with their source",
+            ),
+            Doubt::PolicyNodesMissing { are_global: true } => f.write_str(
+                "its policies are in the metadata store, and the inputs lack the global ones. Add the configuration \
+                 store's data directory or zk: address",
+            ),
+            Doubt::PolicyNodesMissing { are_global: false } => f.write_str(
+                "its policies are in the metadata store, and the inputs have only the global ones. Add the data \
+                 directory or zk: address of the cluster's own ZooKeeper",
+            ),
+            Doubt::PolicyNodesHaveNoPast => {
+                f.write_str("its policies are in the metadata store, which keeps no past. Leave out --as-of")
+            }
+            Doubt::PolicyNodesBehindEmptyLog { sets } => write!(
+                f,
+                "its log is empty, and hides {sets} policy sets in the metadata store. --recover-lost reads those"
+            ),
+            Doubt::PolicyNodesWrittenBehindLog => f.write_str(
+                "brokers wrote its policies to the metadata store after its log was created, so they may not go by the \
+                 log, which was read. Read the cluster's admin URL, once the brokers have been restarted",
+            ),
+            Doubt::ReadThroughAdminApi => f.write_str(
+                "its policies are in no log, and the admin API shows only those of the topics and subscriptions that \
+                 exist. For those in the metadata store, read ZooKeeper: its data directory, or zk:HOST:PORT",
+            ),
+            Doubt::UnknownService(class) => write!(
+                f,
+                "the brokers keep policies with {class}, which this ledgerlift does not know. It read what the admin \
+                 API shows of the topics and subscriptions that exist"
             ),
         }
     }

@@ -84,3 +84,15 @@ pub struct LiveRead {
     /// Why it is `incomplete`.
     pub gaps: Vec<String>,
 }
+
+/// The policies of a namespace that keeps them in no log, as the admin API showed them.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ApiRead {
+    pub namespace: String,
+    /// Each set's topic, whether it is global, and its policies as a JSON object.
+    pub sets: Vec<(String, bool, String)>,
+    /// The brokers' `topicPoliciesServiceClassName`, if it is none of Pulsar's own.
+    pub unknown_service: Option<String>,
+    /// Why it is `incomplete`.
+    pub gaps: Vec<String>,
+}

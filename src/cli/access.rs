@@ -10,18 +10,25 @@ use super::Console;
 use super::text::{BAD, DOUBTFUL, Text, count};
 
 const TOKEN_VARIABLE: &str = "LEDGERLIFT_TOKEN";
+const HEADING: &str = "Reaching a cluster";
+const HEADING_WITH_POINTER: &str = "Reaching a cluster (`inspect --help` lists more)";
+
+/// The rarer of these flags are hidden, to keep each help to one screen. This shows them all.
+pub fn show_every_flag(flag: clap::Arg) -> clap::Arg {
+    if flag.get_help_heading() == Some(HEADING_WITH_POINTER) { flag.hide(false).help_heading(HEADING) } else { flag }
+}
 
 #[derive(clap::Args, Clone)]
-#[command(next_help_heading = "Reaching a cluster")]
+#[command(next_help_heading = HEADING_WITH_POINTER)]
 pub struct Reaching {
     /// A token to log in with [default: the one in $LEDGERLIFT_TOKEN]
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// Log in as Pulsar's own tools do: oauth2, token, tls, or the plugin's class
-    #[arg(long, value_name = "PLUGIN")]
+    #[arg(hide = true, long, value_name = "PLUGIN")]
     auth_plugin: Option<String>,
     /// Its parameters, as in {"issuerUrl":"...","audience":"...","privateKey":"key.json"}
-    #[arg(long, value_name = "PARAMS")]
+    #[arg(hide = true, long, value_name = "PARAMS")]
     auth_params: Option<String>,
     /// The PEM certificates to trust [default: the system's]
     #[arg(long, value_name = "FILE")]
@@ -39,19 +46,19 @@ pub struct Reaching {
     #[arg(long, value_name = "URL")]
     broker_url: Option<String>,
     /// Which of the brokers' advertisedListeners to connect to
-    #[arg(long, value_name = "NAME")]
+    #[arg(hide = true, long, value_name = "NAME")]
     listener_name: Option<String>,
     /// Reach ZooKeeper with TLS, under the certificates above
-    #[arg(long, requires = "tls_ca")]
+    #[arg(hide = true, long, requires = "tls_ca")]
     zk_tls: bool,
     /// USER:PASSWORD to log in to ZooKeeper with
-    #[arg(long, value_name = "FILE")]
+    #[arg(hide = true, long, value_name = "FILE")]
     zk_login_file: Option<PathBuf>,
     /// Reach bookies with TLS, under the certificates above
-    #[arg(long)]
+    #[arg(hide = true, long)]
     bookie_tls: bool,
     /// Where to reach a bookie, if not at its registered address; repeatable
-    #[arg(long = "bookie-address", value_name = "[ID=]HOST:PORT", value_parser = bookie_address)]
+    #[arg(hide = true, long = "bookie-address", value_name = "[ID=]HOST:PORT", value_parser = bookie_address)]
     bookie_addresses: Vec<(String, String)>,
     /// The wait for one answer; retries go on four times as long [default: 30]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86_400))]

@@ -12,7 +12,7 @@ Example:
 
 /// Show each namespace's ledgers, events, topics, writer releases and verdict
 #[derive(clap::Args)]
-#[command(after_help = AFTER_HELP)]
+#[command(after_help = AFTER_HELP, mut_args = super::access::show_every_flag)]
 pub struct Args {
     #[command(flatten)]
     paths: Paths,

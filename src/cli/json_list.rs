@@ -32,7 +32,8 @@ impl JsonList {
 
     /// Ends the list, and adds the fields of `rest`, which must have some.
     pub fn finish(self, rest: &impl Serialize) -> io::Result<()> {
-        let (opening, rest) = (if self.has_items { String::new() } else { self.opening() }, serde_json::to_string(rest)?);
+        let (opening, rest) =
+            (if self.has_items { String::new() } else { self.opening() }, serde_json::to_string(rest)?);
         writeln!(io::stdout(), "{opening}],\n{}", text::escape_json(&rest[1..]))
     }
 }

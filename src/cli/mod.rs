@@ -12,10 +12,11 @@ mod explain;
 mod export;
 mod generate_docs;
 mod inspect;
-mod move_cluster;
 mod json_list;
+mod move_cluster;
 mod progress;
 mod releases;
+mod relocate;
 mod repair;
 mod replay;
 mod summary;
@@ -93,6 +94,7 @@ enum Command {
     Replay(replay::Args),
     Verify(verify::Args),
     Repair(repair::Args),
+    Relocate(relocate::Args),
     Releases(releases::Args),
     #[command(hide = true)]
     GenerateDocs(generate_docs::Args),
@@ -130,6 +132,7 @@ fn run(command: Command, console: &Console) -> Result<Exit, Error> {
         Command::Replay(args) => args.run(console),
         Command::Verify(args) => args.run(console),
         Command::Repair(args) => args.run(console),
+        Command::Relocate(args) => args.run(console),
         Command::Releases(args) => args.run(console),
         Command::GenerateDocs(args) => args.run(),
     }

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use ledgerlift::ops::Confidence;
 use ledgerlift::ops::repair::{self, AilmentKind, Namespace, Options, Outcome};
+use ledgerlift::ops::{Backend, Confidence};
 use ledgerlift::{Error, Inputs, Verdict};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -152,7 +152,8 @@ fn render_namespace(text: &mut Text, found: &Namespace) {
         (true, true) => (GOOD, "repaired  "),
         (true, false) => (BAD, "broken    "),
     };
-    text.labelled(style, label, format_args!("{}, {}", found.namespace, count(found.topics, "topic")));
+    let place = if found.backend == Backend::MetadataStore { ", in the metadata store" } else { "" };
+    text.labelled(style, label, format_args!("{}, {}{place}", found.namespace, count(found.topics, "topic")));
     for same_stakes in found.ailments.chunk_by(|a, b| a.at_stake == b.at_stake) {
         same_stakes.iter().for_each(|ailment| text.line(format_args!("{INDENT}{}", ailment.detail)));
         if let Some(ailment) = same_stakes.first().filter(|_| !found.repaired) {

@@ -5,7 +5,8 @@ use std::path::Path;
 
 const MASK: &str = "********";
 /// A flag with one of these in its name takes a secret, or a file that holds one.
-const WORDS: [&str; 8] = ["token", "password", "secret", "credential", "login", "auth-params", "tls-key", "private-key"];
+const WORDS: [&str; 8] =
+    ["token", "password", "secret", "credential", "login", "auth-params", "tls-key", "private-key"];
 /// A shorter secret could as well be a part of one of the message's own words.
 const DISTINCT_LENGTH: usize = 8;
 
@@ -41,10 +42,12 @@ impl TypedSecrets {
         let mut secrets = Vec::new();
         for [before, word] in words.array_windows() {
             let is_flag = |word: &str| word.starts_with('-');
-            let takes_a_secret = is_flag(before) && !before.contains('=') && is_for_a_secret(before) && before != "--show-secrets";
+            let takes_a_secret =
+                is_flag(before) && !before.contains('=') && is_for_a_secret(before) && before != "--show-secrets";
             let is_value = (takes_a_secret || before == "Bearer") && !is_flag(word);
             let parts = is_value.then_some(word.as_str()).into_iter().chain(by_form(word));
-            let is_file = |part: &str| if part == word { is_path(word) } else { Path::new(word).exists() || is_path(part) };
+            let is_file =
+                |part: &str| if part == word { is_path(word) } else { Path::new(word).exists() || is_path(part) };
             secrets.extend(parts.filter(|part| !part.trim().is_empty() && !is_file(part)));
         }
         // What is printed has been escaped for the terminal.

@@ -89,6 +89,7 @@ impl Args {
         options.all = self.all;
         options.show_secrets = self.show_secrets;
         let outcome = verify::run(&options, &console.progress)?;
+        console.warn_of(&outcome.warnings);
         warn(console, &outcome);
         console.result(&outcome, |text| {
             render_counts(text, &outcome);

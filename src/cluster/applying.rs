@@ -48,7 +48,8 @@ pub fn while_watching<T>(
     std::thread::scope(|scope| {
         scope.spawn(move || {
             // A role that may not see the stats gets no figure, and the same verification.
-            let unread = |log: &LogName| brokers.cluster.extent_once(log).map_or(0, |extent| extent.unread_by_brokers());
+            let unread =
+                |log: &LogName| brokers.cluster.extent_once(log).map_or(0, |extent| extent.unread_by_brokers());
             follow(long, unread, progress, &finished);
             progress.begin("verifying namespaces", held_back.total.load(Ordering::Relaxed), Unit::Items);
             while goes_on(&finished, POLL) {

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::sets::PolicySets;
+use super::settable::Fitting;
 use super::updates::Update;
 use super::{TargetCluster, health};
 use crate::broker::Access;
@@ -12,11 +13,12 @@ use crate::changelog::Verdict;
 use crate::pipeline::{self, Arrangement, Change, Destination, Folded, KeptScopes, Report, Validation, change};
 use crate::policy::convert::Target;
 use crate::policy::event::Event;
+use crate::policy::mapping::Mapping;
 use crate::policy::release::Release;
 use crate::policy::schema::{Schema, SchemaId, Schemas};
 use crate::policy::scopes::Scope;
 use crate::replay_file::{Mode, ReplayHeader};
-use crate::source::{self, Dataset, Needs};
+use crate::source::{self, Backend, Dataset, Needs};
 use crate::{Error, GapKind, Inputs, Progress};
 
 /// Which policies a cluster should have, and how that cluster is reached.
@@ -43,6 +45,8 @@ pub struct Desired {
     pub replay_headers: Vec<ReplayHeader>,
     /// Neither the table nor the cluster says which schema its brokers write.
     pub is_schema_assumed: bool,
+    /// It records which of its names have been met.
+    pub mapping: Mapping,
     schemas: Schemas,
     schema: Option<SchemaId>,
 }
@@ -92,10 +96,12 @@ pub fn inputs(
 pub fn load(request: &DesiredFrom<'_>, progress: &dyn Progress) -> Result<(TargetCluster, Desired), Error> {
     let DesiredFrom { inputs, destination, .. } = *request;
     destination.mapping()?;
-    of_dataset(&pipeline::load(inputs, Needs::default(), progress)?, request, progress)
+    let (brokers, mut desired) = of_dataset(&pipeline::load(inputs, Needs::default(), progress)?, request, progress)?;
+    desired.warn_of_unused_mappings();
+    Ok((brokers, desired))
 }
 
-/// As [`load`], for inputs that have been read.
+/// As [`load`], for inputs that have been read, and for a caller that has more to map.
 pub fn of_dataset(
     dataset: &Dataset,
     request: &DesiredFrom<'_>,
@@ -109,7 +115,10 @@ pub fn of_dataset(
     let names: Vec<_> =
         folded.namespaces.iter().map(|found| mapping.namespace(&found.source.name).to_owned()).collect();
     let is_schema_assumed = !learn_schema(&mut brokers, &names, request.may_create_log)?;
-    let desired = Desired::convert(&folded, destination, brokers.target.clone())?;
+    let mut desired = Desired::convert(&folded, destination, brokers.target.clone())?;
+    if request.scope.is_some() && folded.namespaces.iter().all(|found| found.state.live.is_empty()) {
+        desired.report.warnings.push("--scope matches no policy set in the inputs".into());
+    }
     Ok((brokers, Desired { is_schema_assumed, ..desired }))
 }
 
@@ -149,7 +158,9 @@ fn learn_schema(brokers: &mut TargetCluster, namespaces: &[String], may_create_l
         return Ok(true);
     }
     for namespace in namespaces.iter().filter(|_| may_create_log && brokers.has_policies_enabled() != Some(false)) {
-        if brokers.namespace_problem(namespace, health::settings(brokers, namespace)?.as_ref()).is_none() {
+        if brokers.namespace_problem(namespace, health::settings(brokers, namespace)?.as_ref()).is_none()
+            && brokers.backend(namespace)? == Backend::Log
+        {
             // The preflight reports a namespace that cannot be loaded.
             if brokers.cluster.load(namespace).is_ok()
                 && brokers.adopt_stored_schema(std::slice::from_ref(namespace))?
@@ -201,9 +212,26 @@ impl Desired {
             changes: change::list(worker.finish().merge(arrangement.lost_scopes().clone())),
             replay_headers: folded.dataset.replay_headers.clone(),
             is_schema_assumed: false,
+            mapping: conversion.mapping.clone(),
             schema: schemas.add(conversion.target.schema.clone()).ok(),
             schemas,
         })
+    }
+
+    /// Leaves what can be set, in the namespaces that are written through the admin API.
+    pub fn fit_to_admin_api(&mut self, brokers: &TargetCluster) -> Result<Fitting, Error> {
+        let mut fitting = Fitting::default();
+        for (name, namespace) in self.namespaces.iter_mut().filter(|(_, namespace)| !namespace.updates.is_empty()) {
+            // Reading a namespace that cannot be asked about fails in the same way, and says why.
+            if brokers.backend(name).is_ok_and(|backend| backend != Backend::Log) {
+                fitting.fit(brokers, name, &mut namespace.updates)?;
+            }
+        }
+        Ok(fitting)
+    }
+
+    pub fn warn_of_unused_mappings(&mut self) {
+        self.report.warnings.extend(self.mapping.warnings());
     }
 
     /// By name.

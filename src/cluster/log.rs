@@ -1,4 +1,4 @@
-//! One namespace's log, as a broker delivered it just now.
+//! One namespace's log, as a broker delivered it just now. For a namespace without one, the admin API's answers stand in.
 
 use std::sync::Arc;
 
@@ -10,18 +10,20 @@ use crate::policy::convert::Target;
 use crate::policy::release::Release;
 use crate::policy::schema::Schema;
 use crate::pulsar::names::routing_hash;
-use crate::source::{Dataset, Inputs, LoadedNamespace, live};
+use crate::source::policy_service::Expected;
+use crate::source::{Backend, Dataset, Inputs, LoadedNamespace, PolicyService, live};
 use crate::state::State;
 
 pub struct ClusterLog {
     pub name: String,
+    pub backend: Backend,
     /// Without its entries, which are in `dataset`.
     pub delivered: broker::DeliveredLog,
     /// Without the foreign messages, which are in `sifted`.
     pub dataset: Dataset,
     pub sifted: Sifted,
     /// A selection of all topics, for the fold to borrow.
-    everything: Inputs,
+    pub(super) everything: Inputs,
 }
 
 /// The policies that a [`ClusterLog`] holds.
@@ -37,6 +39,22 @@ impl ClusterLog {
         Ok(ClusterLog::of(namespace, cluster.read_log(namespace)?, own))
     }
 
+    /// For a namespace that keeps its policies in no log. `schema` is the brokers' own.
+    pub fn ask(
+        cluster: &Cluster,
+        service: &PolicyService,
+        namespace: &str,
+        schema: &Arc<Schema>,
+        expected: &Expected,
+    ) -> Result<Self, broker::Error> {
+        let mut log = ClusterLog::of(namespace, broker::DeliveredLog::default(), None);
+        let loaded =
+            log.dataset.of_api_read(service.read(cluster, namespace, schema, expected)?, schema, "the live cluster");
+        log.backend = loaded.backend().unwrap_or(Backend::Other);
+        log.dataset.namespaces = vec![loaded];
+        Ok(log)
+    }
+
     /// `own` is the schema that the cluster's brokers write.
     pub fn of(namespace: &str, mut delivered: broker::DeliveredLog, own: Option<Arc<Schema>>) -> Self {
         let mut sieve = Sieve::new(namespace, &delivered.schemas, own);
@@ -46,7 +64,7 @@ impl ClusterLog {
         let mut dataset = Dataset::default();
         dataset.namespaces.push(LoadedNamespace::from_live_read(live_read, "the live cluster".to_owned()));
         let (name, everything) = (namespace.to_owned(), Inputs::default());
-        ClusterLog { name, delivered, dataset, sifted: sieve.findings, everything }
+        ClusterLog { name, backend: Backend::Log, delivered, dataset, sifted: sieve.findings, everything }
     }
 
     pub fn fold(&self) -> ClusterState<'_> {

@@ -10,6 +10,9 @@ use super::log::ClusterLog;
 use super::sets::PolicySets;
 use crate::Error;
 use crate::broker::{self, Cluster};
+use crate::policy::schema::Schema;
+use crate::source::policy_service::Expected;
+use crate::source::{Backend, PolicyService};
 use crate::state::Relation;
 
 const FIRST_POLL: Duration = Duration::from_millis(250);
@@ -51,7 +54,14 @@ pub fn read(
     name: &str,
     namespace: &str,
 ) -> Result<Result<(Cluster, ClusterLog), String>, Error> {
-    let read = brokers.peer(name).and_then(|peer| Ok((ClusterLog::read(&peer, namespace)?, peer)));
+    let read = brokers.peer(name).and_then(|peer| {
+        let service = PolicyService::ask(&peer)?;
+        let log = match service.backend(&peer, namespace)? {
+            Backend::Log => ClusterLog::read(&peer, namespace)?,
+            _ => ClusterLog::ask(&peer, &service, namespace, &Schema::newest(), &Expected::new())?,
+        };
+        Ok((log, peer))
+    });
     match read {
         Err(error @ broker::Error::Interrupted) => Err(error.into()),
         Err(error) => Ok(Err(error.to_string())),

@@ -3,9 +3,11 @@
 use serde_json::Value;
 
 use super::log::ClusterState;
+use super::updates::Update;
 use crate::Error;
+use crate::policy::convert::Target;
 use crate::policy::event::Event;
-use crate::policy::schema::Schemas;
+use crate::policy::schema::{SchemaId, Schemas};
 use crate::state::{self, Comparison};
 
 #[derive(Clone, Copy)]
@@ -13,6 +15,31 @@ pub struct PolicySets<'a> {
     /// By topic and scope.
     pub events: &'a [Event<'a>],
     pub schemas: &'a Schemas,
+}
+
+/// Updates for one cluster, with what it takes to read them as events.
+pub struct OwnSets {
+    /// By topic and scope.
+    updates: Vec<Update>,
+    pub schemas: Schemas,
+    schema: Option<SchemaId>,
+}
+
+impl OwnSets {
+    pub fn new(target: &Target, mut updates: Vec<Update>) -> Self {
+        updates.sort_by(|a, b| a.subject().cmp(&b.subject()));
+        let schemas = Schemas::default();
+        OwnSets { updates, schema: schemas.add(target.schema.clone()).ok(), schemas }
+    }
+
+    pub fn events(&self) -> Vec<Event<'_>> {
+        self.updates.iter().map(|update| update.as_event(self.schema)).collect()
+    }
+
+    /// `events` are its own.
+    pub fn sets<'a>(&'a self, events: &'a [Event<'a>]) -> PolicySets<'a> {
+        PolicySets { events, schemas: &self.schemas }
+    }
 }
 
 impl<'a> PolicySets<'a> {

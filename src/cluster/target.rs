@@ -1,6 +1,6 @@
 //! The cluster that a job reads from and writes to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -15,6 +15,7 @@ use crate::policy::schema::Schema;
 use crate::policy::vendor;
 use crate::pulsar::names::LogName;
 use crate::replay_file::SavedFrom;
+use crate::source::PolicyService;
 
 /// The name of a subscription that is never consumed. It keeps a log's data ledgers from being trimmed, so that the
 /// releases that lose compacted policies can still read them there.
@@ -29,6 +30,9 @@ pub struct TargetCluster {
     pub name: Option<String>,
     /// The namespaces that a move has yet to create, each with its policies. A preflight takes them to exist.
     pub planned_namespaces: BTreeMap<String, Value>,
+    /// The full names of the topics that a move has yet to create.
+    pub planned_topics: BTreeSet<String>,
+    pub service: PolicyService,
     /// One broker's settings. Empty if the role may not see them.
     configuration: BTreeMap<String, Value>,
     /// The flags that reached this cluster, quoted for a shell.
@@ -49,6 +53,8 @@ impl TargetCluster {
         let configuration = if_told(cluster.configuration())?.unwrap_or_default();
         let access_flags = access.flags();
         Ok(TargetCluster {
+            service: PolicyService::of(&configuration, cluster.version()),
+            planned_topics: BTreeSet::new(),
             cluster,
             target,
             name: None,
@@ -101,7 +107,8 @@ impl TargetCluster {
 
     /// Whether the brokers' settings turn topic policies on. `None` if the role may not see them.
     pub fn has_policies_enabled(&self) -> Option<bool> {
-        Some(self.setting("systemTopicEnabled")? && self.setting("topicLevelPoliciesEnabled")?)
+        let has_a_place = self.setting("systemTopicEnabled")? || self.service != PolicyService::Log;
+        Some(has_a_place && self.setting("topicLevelPoliciesEnabled")?)
     }
 
     /// `None` if the role may not ask, or the release does not tell.

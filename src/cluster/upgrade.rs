@@ -1,24 +1,35 @@
-//! Whether a cluster is in the middle of a rolling upgrade, where no one schema suits all of its brokers.
+//! Whether a cluster is in the middle of a rolling upgrade or restart, where its brokers differ.
 
 use std::collections::BTreeMap;
 
 use super::{Problem, TargetCluster, examples};
-use crate::broker::{self, if_told};
+use crate::broker::{self, Cluster, if_told};
 
 impl TargetCluster {
-    /// Asks every broker for its release. Gives a problem if they differ, and a warning that names those that did not say.
-    pub fn mixed_releases(&self) -> Result<(Option<Problem>, Option<String>), broker::Error> {
+    /// The brokers by their answers to `ask`, and under `None` those that gave none. Empty if there is only one.
+    pub fn ask_every_broker<T: Ord + Send>(
+        &self,
+        ask: impl Fn(&Cluster) -> Result<T, broker::Error> + Sync,
+    ) -> Result<BTreeMap<Option<T>, Vec<String>>, broker::Error> {
         let listed = self.known_name().map(|name| if_told(self.cluster.brokers(&name))).transpose()?.flatten();
-        let Some(brokers) = listed.filter(|brokers| brokers.len() > 1) else { return Ok((None, None)) };
+        let brokers = listed.filter(|brokers| brokers.len() > 1).unwrap_or_default();
         let tls_port = self.setting::<String>("webServicePortTls").and_then(|text| {
             // Brokers print this setting as Java does: `Optional[8443]`.
             text.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().ok()
         });
-        let ask = |broker: &String| Ok::<_, broker::Error>(self.cluster.version_of(broker, tls_port).ok());
-        let mut by_version = BTreeMap::<_, Vec<_>>::new();
-        for (version, broker) in self.cluster.for_each(&brokers, ask)?.into_iter().zip(&brokers) {
-            by_version.entry(version).or_default().push(broker);
+        let ask = |broker: &String| {
+            Ok::<_, broker::Error>(self.cluster.one_broker(broker, tls_port).and_then(|one| ask(&one)).ok())
+        };
+        let mut by_answer = BTreeMap::<_, Vec<_>>::new();
+        for (answer, broker) in self.cluster.for_each(&brokers, ask)?.into_iter().zip(brokers) {
+            by_answer.entry(answer).or_default().push(broker);
         }
+        Ok(by_answer)
+    }
+
+    /// Gives a problem if the brokers' releases differ, and a warning that names those that did not say.
+    pub fn mixed_releases(&self) -> Result<(Option<Problem>, Option<String>), broker::Error> {
+        let mut by_version = self.ask_every_broker(|broker| Ok(broker.version().to_owned()))?;
         let silent = by_version.remove(&None).and_then(examples);
         let describe =
             |(version, brokers): (Option<String>, _)| Some(format!("{} on {}", version?, examples(brokers)?));

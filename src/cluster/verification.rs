@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::desired::DesiredState;
-use super::log::{ClusterLog, ClusterState};
+use super::log::ClusterState;
 use super::peers::{self, Peer};
 use super::served::{self, Answers, Questioning};
 use super::sets::PolicySets;
@@ -13,6 +13,7 @@ use crate::Error;
 use crate::pipeline::Change;
 use crate::policy::meaning::FieldDifference;
 use crate::progress::{Progress, Unit};
+use crate::source::Backend;
 use crate::state::{Comparison, Relation};
 
 /// What was found.
@@ -25,6 +26,8 @@ pub struct Outcome {
     pub log_only: bool,
     /// The values of the inputs that the cluster's release cannot hold. They were not compared.
     pub losses: Vec<Change>,
+    /// About options that could not be honoured, such as a selection that matches nothing.
+    pub warnings: Vec<String>,
     /// By name.
     pub namespaces: Vec<Namespace>,
 }
@@ -106,7 +109,7 @@ pub fn compare(
         .iter()
         .all(|found| found.differs + found.missing + found.unreadable == 0 && found.problems.is_empty());
     let log_only = namespaces.iter().all(|found| found.asked == 0);
-    Ok(Outcome { matches, log_only, losses: Vec::new(), namespaces })
+    Ok(Outcome { matches, log_only, losses: Vec::new(), warnings: Vec::new(), namespaces })
 }
 
 fn compare_namespace(
@@ -122,7 +125,7 @@ fn compare_namespace(
         return Ok(Namespace { missing: count, problems, ..found });
     }
     let settings = settings.unwrap_or_default();
-    let cluster_log = match ClusterLog::read(&brokers.cluster, desired.name) {
+    let cluster_log = match brokers.read(desired.name, desired.sets())? {
         Err(error) if error.has_status(404) => {
             let problems =
                 Vec::from_iter((count > 0).then(|| "the namespace does not exist: create it, and replay".into()));
@@ -135,6 +138,15 @@ fn compare_namespace(
     };
     let present = cluster_log.fold();
     let comparisons = desired.sets().compare(PolicySets::of_log(&present))?;
+    if cluster_log.backend != Backend::Log {
+        // These policies are the admin API's own answers, and no event carries the global ones to a peer.
+        let answers =
+            Answers { outage: present.assessment.gaps.first().map(ToString::to_string), ..Answers::default() };
+        found.asked = if answers.outage.is_none() { count } else { 0 };
+        found.problems.extend(answers.outage.clone());
+        comparisons.into_iter().for_each(|comparison| found.count(comparison, &answers, answers.outage.is_some()));
+        return Ok(found);
+    }
     let repair = brokers.repair_command(&[], desired.name);
     let answers = ask_brokers(brokers, &present, &settings, questioning, &repair)?;
     found.asked = answers.asked;

@@ -28,7 +28,9 @@ pub use self::claims::{CLOCK_SKEW, Claims, Existence, Listed, ListedBy, Mentions
 pub use self::listing::Listing;
 pub use self::provenance::Provenance;
 pub use self::scope::NamespaceScope;
-pub use self::source::{Break, Configuration, Ledgers, ManagedLedgers, Source, SourceKind, UNKNOWN_NAMESPACE};
+pub use self::source::{
+    Break, Configuration, Ledgers, ManagedLedgers, PolicyNodes, Source, SourceKind, UNKNOWN_NAMESPACE,
+};
 pub use self::stats::{LogStats, SchemaDocument};
 use crate::bookkeeper::ledger::Ledger;
 use crate::pulsar::names::{LogName, Topic};

@@ -1,19 +1,20 @@
 //! The one interpreter of the metadata store's paths.
 //!
-//! Pulsar's trees are named in `BaseResources`, `MetaStoreImpl` and `BookkeeperSchemaStorage`, and BookKeeper's in
-//! `BookKeeperConstants` and `ZkLedgerIdGenerator`. Any of them can lie under a chroot, and a tenant can bear the name of
-//! a tree, so the leftmost segment that starts a tree decides.
+//! Pulsar's trees are named in `BaseResources`, `MetaStoreImpl`, `BookkeeperSchemaStorage` and
+//! `MetadataStoreTopicPoliciesService`, and BookKeeper's in `BookKeeperConstants` and `ZkLedgerIdGenerator`. Any of them
+//! can lie under a chroot, and a tenant can bear the name of a tree, so the leftmost segment that starts a tree decides.
 
 use crate::bookkeeper::ledger;
-use crate::pulsar::names::LogName;
+use crate::pulsar::names::{self, LogName};
 use crate::pulsar::storage::COMPACTION_CURSOR;
 
 /// The three trees that matter. Each can be in an ensemble of its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TreeKind {
-    /// `/admin`: namespaces and partition counts.
+    /// `/admin`: namespaces, partition counts, and the global topic policies of PIP-469.
     Configuration,
-    /// `/managed-ledgers`, and with it `/schemas` and `/admin/local-policies`: what one cluster's brokers store.
+    /// `/managed-ledgers`, and with it `/schemas`, `/admin/local-policies` and the local topic policies of PIP-469: what
+    /// one cluster's brokers store.
     ManagedLedgers,
     /// BookKeeper's `/ledgers`, whatever it is named.
     Ledgers,
@@ -41,6 +42,11 @@ pub enum NodeMeaning<'a> {
     ManagedLedger(TopicNode<'a>),
     CompactionCursor(TopicNode<'a>),
     SchemaLocator(LogName),
+    /// One topic's policy set. Its tree says which scope it has.
+    TopicPolicies {
+        domain: &'a str,
+        topic: TopicNode<'a>,
+    },
     InstanceId,
     /// The number of children ever created under it is the number of ledger ids given out.
     IdGenerator,
@@ -82,6 +88,7 @@ pub fn interpret(path: &str) -> Option<KnownPath<'_>> {
                 Some((topic, None)) => (TreeKind::Configuration, Some(NodeMeaning::PartitionedTopic(topic))),
                 _ => return None,
             },
+            ("admin", "topic-policies") => return topic_policies(root, after_second),
             // These have tenants' names in their paths too, and nothing that matters.
             ("namespace" | "loadbalance", _) => return None,
             _ => continue,
@@ -98,6 +105,22 @@ fn topic(path: &str) -> Option<(TopicNode<'_>, Option<&str>)> {
         let rest = path[slash..].strip_prefix("/persistent/")?;
         let (encoded_name, child) = rest.split_once('/').map_or((rest, None), |(name, child)| (name, Some(child)));
         Some((TopicNode { namespace: &path[..slash], encoded_name }, child))
+    })
+}
+
+/// `path` is `scope/tenant/namespace/domain/name`.
+fn topic_policies<'a>(root: &'a str, path: &'a str) -> Option<KnownPath<'a>> {
+    let (tree, rest) = match path.split_once('/')? {
+        ("local", rest) => (TreeKind::ManagedLedgers, rest),
+        ("global", rest) => (TreeKind::Configuration, rest),
+        _ => return None,
+    };
+    let (namespace, rest) = names::split_path(rest)?;
+    let (domain, encoded_name) = rest.split_once('/')?;
+    Some(KnownPath {
+        root,
+        tree,
+        meaning: NodeMeaning::TopicPolicies { domain, topic: TopicNode { namespace, encoded_name } },
     })
 }
 
@@ -155,6 +178,10 @@ mod tests {
                 ),
                 (format!("schemas/{namespace}/__change_events"), NodeMeaning::SchemaLocator(log.log().unwrap())),
                 (format!("admin/policies/{namespace}"), NodeMeaning::Namespace(namespace)),
+                (
+                    format!("admin/topic-policies/local/{namespace}/persistent/__change_events"),
+                    NodeMeaning::TopicPolicies { domain: "persistent", topic: log },
+                ),
                 (format!("admin/policies/{tenant}"), NodeMeaning::NamespaceFolder),
                 (format!("admin/local-policies/{namespace}"), NodeMeaning::LocalPolicies(namespace)),
             ];

@@ -60,6 +60,8 @@ pub struct Configuration {
     pub namespaces: BTreeMap<String, i64>,
     /// By namespace, the number of partitions declared for `__change_events`.
     pub partitions: BTreeMap<String, u32>,
+    /// By namespace.
+    pub global_policies: BTreeMap<String, PolicyNodes>,
     /// The tree was still being changed at this time. That tells one in use from one that a move has left behind.
     pub in_use_at: i64,
 }
@@ -72,6 +74,8 @@ pub struct ManagedLedgers {
     pub schemas: BTreeMap<String, Vec<SchemaLocation>>,
     /// The namespaces that this cluster has local policies for, as it has for each that it serves.
     pub served_namespaces: BTreeSet<String>,
+    /// By namespace.
+    pub local_policies: BTreeMap<String, PolicyNodes>,
     /// As in [`Configuration`].
     pub in_use_at: i64,
     /// By namespace, when its log or a partition of it was last deleted.
@@ -80,7 +84,23 @@ pub struct ManagedLedgers {
     pub deletions_known_since: i64,
 }
 
+/// The policy sets of one scope that the metadata store has for one namespace (PIP-469).
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct PolicyNodes {
+    /// By the topic's full name, its policies as a JSON object. Empty for a node that holds anything else.
+    pub sets: BTreeMap<String, String>,
+    /// When a set was last written or deleted.
+    pub changed: i64,
+}
+
 impl ManagedLedgers {
+    /// The log whose existence makes brokers keep the namespace's policies in it, and not in the metadata store
+    /// (`NamespaceEventsSystemTopicFactory.checkSystemTopicExists`).
+    pub fn deciding_log(&self, namespace: &str) -> Option<&Listing> {
+        let listing = |partition| self.listings.get(&LogName { namespace: namespace.to_owned(), partition });
+        listing(None).or_else(|| listing(Some(0)))
+    }
+
     /// Whether it has a log of the namespace, and its tenant's folder of local policies without the namespace in it.
     /// Brokers create those before they load any of its topics (`NamespaceBundleFactory`), so they were deleted since.
     pub fn has_dropped(&self, namespace: &str) -> bool {
@@ -158,10 +178,12 @@ impl Source {
         if let Some(tree) = &mut self.configuration {
             tree.namespaces.retain(|namespace, _| scope.contains(namespace));
             tree.partitions.retain(|namespace, _| scope.contains(namespace));
+            tree.global_policies.retain(|namespace, _| scope.contains(namespace));
         }
         if let Some(tree) = &mut self.managed_ledgers {
             tree.listings.retain(|log, _| scope.contains(&log.namespace));
             tree.schemas.retain(|namespace, _| scope.contains(namespace));
+            tree.local_policies.retain(|namespace, _| scope.contains(namespace));
             tree.served_namespaces.retain(|namespace| scope.contains(namespace));
             tree.deleted_logs.retain(|namespace, _| scope.contains(namespace));
         }

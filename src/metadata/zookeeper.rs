@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use memchr::memmem;
 
 use super::paths::{self, KnownPath, NodeMeaning, TopicNode, TreeKind};
-use super::source::{Break, Configuration, Ledgers, ManagedLedgers, Source, SourceKind, topic_hash};
+use super::source::{Break, Configuration, Ledgers, ManagedLedgers, PolicyNodes, Source, SourceKind, topic_hash};
 use super::{Listing, tags};
 use crate::bookkeeper::ledger::Ledger;
 use crate::limits;
 use crate::pulsar::names::{self, CHANGE_EVENTS};
-use crate::pulsar::{self, storage};
+use crate::pulsar::{self, policy_json, storage};
 use crate::zookeeper::{self, DataTree, File, LiveNode, Moment, Node, NodeChange, Observer, Operation};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -30,6 +30,8 @@ pub enum Error {
 struct Activity<'a> {
     last_change: Moment,
     deleted_logs: BTreeMap<&'a str, i64>,
+    /// By namespace, when a topic's policies were last written or deleted.
+    policy_changes: BTreeMap<&'a str, i64>,
     issued_ids: BTreeSet<i64>,
     /// Each ledger that was seen, and whether it still exists.
     ledgers: HashMap<i64, bool>,
@@ -74,6 +76,11 @@ impl<'a, const TOPICS: bool> Observer<'a> for Trees<'a, TOPICS> {
                     _ => {}
                 }
                 is_log
+            }
+            NodeMeaning::TopicPolicies { topic, .. } => {
+                let changed = activity.policy_changes.entry(topic.namespace).or_default();
+                *changed = at.time.max(*changed);
+                true
             }
             NodeMeaning::CompactionCursor(topic) => topic.log().is_some(),
             // A tenant's folder is enough to show that the tree has had topics.
@@ -123,13 +130,15 @@ fn read<'a, const TOPICS: bool>(
         let in_use_at = tree.earliest_time(activity.last_change);
         match kind {
             TreeKind::Configuration => {
-                source.configuration = Some(Configuration { in_use_at, ..Configuration::default() })
+                let global_policies = activity.policy_nodes();
+                source.configuration = Some(Configuration { in_use_at, global_policies, ..Configuration::default() })
             }
             TreeKind::ManagedLedgers => {
                 source.managed_ledgers = Some(ManagedLedgers {
                     in_use_at,
                     deleted_logs: activity.deleted_logs.iter().map(|(name, time)| (name.to_string(), *time)).collect(),
                     deletions_known_since: tree.replayed_since,
+                    local_policies: activity.policy_nodes(),
                     ..ManagedLedgers::default()
                 });
             }
@@ -141,12 +150,18 @@ fn read<'a, const TOPICS: bool>(
     }
     // In the order of their paths, a topic's node comes before its cursor's.
     for (path, place, node) in nodes.into_iter().filter(|(_, place, _)| roots.contains(place.tree, place.root)) {
-        add_node(&mut source, place.meaning, node).map_err(|problem| Error::Node { path: path.to_owned(), problem })?;
+        add_node(&mut source, place, node).map_err(|problem| Error::Node { path: path.to_owned(), problem })?;
     }
     Ok((source, tree.damaged_snapshots))
 }
 
 impl Activity<'_> {
+    /// Without their sets.
+    fn policy_nodes(&self) -> BTreeMap<String, PolicyNodes> {
+        let nodes = |changed| PolicyNodes { changed, ..PolicyNodes::default() };
+        self.policy_changes.iter().map(|(namespace, changed)| (namespace.to_string(), nodes(*changed))).collect()
+    }
+
     fn ledger_ids(&self) -> Ledgers {
         let highest_created = self.ledgers.keys().copied().max();
         Ledgers {
@@ -166,9 +181,22 @@ fn add_topic(topics: &mut BTreeMap<String, BTreeSet<u64>>, TopicNode { namespace
     topics.entry(namespace.to_owned()).or_default().extend(hashes);
 }
 
-fn add_node(source: &mut Source, meaning: NodeMeaning<'_>, node: &Node<'_>) -> Result<(), pulsar::Error> {
+fn add_policies(all: &mut BTreeMap<String, PolicyNodes>, domain: &str, topic: TopicNode<'_>, node: &[u8]) {
+    let name = format!("{domain}://{}/{}", topic.namespace, names::url_decoded(topic.encoded_name));
+    let json = policy_json::of_node(node).map(|policies| serde_json::Value::from(policies).to_string());
+    all.entry(topic.namespace.to_owned()).or_default().sets.insert(name, json.unwrap_or_default());
+}
+
+fn add_node(source: &mut Source, place: KnownPath<'_>, node: &Node<'_>) -> Result<(), pulsar::Error> {
     let created = node.created.time;
-    match (meaning, &mut source.configuration, &mut source.managed_ledgers, &mut source.ledgers) {
+    let is_global = place.tree == TreeKind::Configuration;
+    match (place.meaning, &mut source.configuration, &mut source.managed_ledgers, &mut source.ledgers) {
+        (NodeMeaning::TopicPolicies { domain, topic }, Some(tree), ..) if is_global => {
+            add_policies(&mut tree.global_policies, domain, topic, node.data)
+        }
+        (NodeMeaning::TopicPolicies { domain, topic }, _, Some(tree), _) if !is_global => {
+            add_policies(&mut tree.local_policies, domain, topic, node.data)
+        }
         (NodeMeaning::Namespace(name), Some(tree), ..) => drop(tree.namespaces.insert(name.to_owned(), created)),
         (NodeMeaning::PartitionedTopic(topic), Some(tree), ..) if topic.encoded_name == CHANGE_EVENTS => {
             tree.partitions.insert(topic.namespace.to_owned(), partition_count(node.data)?);
@@ -232,8 +260,11 @@ impl<'a> Roots<'a> {
             nodes.iter().filter(|(_, place, node)| has(place, node)).map(|(_, place, _)| place.root).collect()
         };
         let only = |roots: &BTreeSet<&'a str>| roots.first().copied().filter(|_| roots.len() == 1);
-        let chroots =
-            roots_where(&|place, _| matches!(place.meaning, NodeMeaning::ManagedLedger(_) | NodeMeaning::TopicFolder));
+        let chroots = roots_where(&|place, _| match place.meaning {
+            NodeMeaning::ManagedLedger(_) | NodeMeaning::TopicFolder => true,
+            NodeMeaning::TopicPolicies { .. } => place.tree == TreeKind::ManagedLedgers,
+            _ => false,
+        });
         // The deepest chroot with topics that a root lies in.
         let home = |root: &str| {
             let holds =

@@ -150,7 +150,9 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let fields = fields.transpose()?.unwrap_or_default();
     let mut report = conversion.as_ref().map_or_else(|| Report::of(&folded), |conversion| conversion.report(&folded));
     if !options.inputs.selects(parsed.namespace) || !Selection::new(&dataset, &options.inputs).includes_topic(&topic) {
-        report.warnings.push(format!("--namespace, --exclude-namespace or --topic leaves out {topic}, which is shown all the same"));
+        report.warnings.push(format!(
+            "--namespace, --exclude-namespace or --topic leaves out {topic}, which is shown all the same"
+        ));
     }
     let (events, target) =
         (explainer.timeline(&history, &winners)?, conversion.map(|conversion| conversion.target.release));
@@ -199,7 +201,12 @@ impl Explainer<'_, '_> {
         for winner in &kept {
             fields.extend(self.fields(conversion, winner, namespace)?);
         }
-        fields.extend(loss.map(|loss| Field { global: true, path: loss.into(), value: Value::Null, reason: Reason::Lost }));
+        fields.extend(loss.map(|loss| Field {
+            global: true,
+            path: loss.into(),
+            value: Value::Null,
+            reason: Reason::Lost,
+        }));
         Ok(fields)
     }
 

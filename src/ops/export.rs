@@ -66,27 +66,20 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     if dataset.was_read_from(path) {
         return Err(Error::OutputIsInput(path.clone()));
     }
-    let mut live_reads = Vec::new();
-    for namespace in &dataset.namespaces {
-        match &namespace.body {
-            Body::Log(_) => {}
-            Body::LiveRead(live_read) => live_reads.push(live_read.clone()),
-            Body::Records(_) => {
-                return Err(Error::Unsuitable(
-                    "a replay file or JSON Lines has no ledger entries to export. Keep the file itself",
-                ));
-            }
-        }
+    if dataset.namespaces.iter().any(|namespace| matches!(namespace.body, Body::Records(_))) {
+        return Err(Error::Unsuitable(
+            "a replay file or JSON Lines has no ledger entries to export. Keep the file itself",
+        ));
     }
+    let (mut manifest, ledgers) = bundling::select(&dataset, inputs);
     let folded = Folded::new(&dataset, inputs, Validation::Live, progress);
     let layout_report = layout.as_ref().map(LayoutReport::of);
-    let is_share = live_reads.is_empty() && dataset.files.read > 0;
+    let is_share = manifest.live_reads.is_empty() && manifest.api_reads.is_empty() && dataset.files.read > 0;
     if !is_share || inputs.require_complete {
         folded.require_usable()?;
         layout_report.iter().try_for_each(|report| report.require_usable(inputs))?;
     }
 
-    let (mut manifest, ledgers) = bundling::select(&dataset, inputs, live_reads);
     manifest.layout = layout;
     let failed = |source| Error::write(path, source);
     let (entries, bytes) =

@@ -9,6 +9,7 @@ pub mod export;
 pub mod inspect;
 pub mod move_cluster;
 pub mod releases;
+pub mod relocate;
 pub mod repair;
 pub mod replay;
 pub mod verify;
@@ -19,3 +20,4 @@ pub use crate::pipeline::{
     Change, Confidence, Coverage, Destination, LayoutReport, NamespaceReport, Recovered, Report,
 };
 pub use crate::policy::scopes::Scope;
+pub use crate::source::Backend;

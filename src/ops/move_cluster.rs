@@ -18,7 +18,7 @@ use crate::cluster::replay::writing;
 use crate::cluster::{Objections, Problem};
 use crate::pipeline::{self, Change, LayoutReport};
 use crate::progress::Progress;
-use crate::source::{self, Needs};
+use crate::source::{self, Backend, Needs, PolicyService};
 use crate::{Error, Inputs};
 
 const DEFAULT_UNDO_FILE: &str = "ledgerlift-move.undo.avro";
@@ -101,7 +101,8 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let layout = pipeline::take_layout(&mut dataset, &inputs)?;
     let request = DesiredFrom { inputs: &inputs, destination, scope: *scope, url, access, may_create_log: false };
     let (mut brokers, mut desired) = desired::of_dataset(&dataset, &request, progress)?;
-    let with_logs: Vec<_> = dataset.namespaces.iter().map(|namespace| namespace.name.clone()).collect();
+    let with_logs = dataset.namespaces.iter().filter(|namespace| namespace.backend() == Some(Backend::Log));
+    let with_logs: Vec<_> = with_logs.map(|namespace| namespace.name.clone()).collect();
     drop(dataset);
 
     let mut objections =
@@ -117,6 +118,9 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let created = plan.namespaces.iter().filter(|work| work.action == NamespaceAction::Create);
     brokers.planned_namespaces =
         created.map(|work| (work.name.to_owned(), work.desired.policies.clone().into())).collect();
+    let topics =
+        plan.namespaces.iter().flat_map(|work| work.topics.iter().map(|topic| topic.name.full_name(work.name)));
+    brokers.planned_topics = topics.filter(|_| brokers.service != PolicyService::Log).collect();
     let mut replay = Replay::check(replaying, &inputs, (brokers, desired), !options.overwrite, progress)?;
     replay.brokers.planned_namespaces.clear();
     replay.desired.namespaces.retain(|_, namespace| !namespace.updates.is_empty());
@@ -211,7 +215,10 @@ fn carry_out(
     outcome: &mut Outcome,
     progress: &dyn Progress,
 ) -> Result<(), Error> {
-    let writer = LayoutWriter::new(&replay.brokers, prepared, progress);
+    let summaries = replay.checked.plans.iter().map(|plan| &plan.summary);
+    let without_logs =
+        summaries.filter(|plan| plan.backend != Backend::Log).map(|plan| plan.namespace.clone()).collect();
+    let writer = LayoutWriter::new(&replay.brokers, prepared, &without_logs, progress);
     let failed = writer.open_namespaces(&mut plan)?;
     writer.add_schemas(&plan)?;
     writer.create_topics_ahead_of_policies(&plan)?;
@@ -220,15 +227,19 @@ fn carry_out(
     replay.checked.plans.retain(|plan| !failed.contains(&plan.summary.namespace));
     outcome.refused.extend(writing::open_logs(&replay.brokers, &mut replay.checked)?);
     let logs = &replay.checked.logs;
-    replay.checked.plans.retain(|plan| plan.updates.is_empty() || logs.contains_key(&plan.summary.namespace));
+    replay.checked.plans.retain(|plan| !plan.needs_a_log() || logs.contains_key(&plan.summary.namespace));
     let undo;
     (outcome.policies, undo) = replay.plan()?;
     match undo {
-        Some(undo) => replay.publish(undo, &mut outcome.policies, progress)?,
+        Some(undo) => {
+            let known = outcome.policies.warnings.len();
+            replay.publish(undo, &mut outcome.policies, progress)?;
+            outcome.warnings.extend_from_slice(&outcome.policies.warnings[known..]);
+        }
         None => outcome.refused.extend(outcome.policies.problems.clone()),
     }
 
-    let writer = LayoutWriter::new(&replay.brokers, prepared, progress);
+    let writer = LayoutWriter::new(&replay.brokers, prepared, &without_logs, progress);
     writer.await_policies(&plan, &replay.checked, replay.questioning().wait)?;
     writer.create_other_topics(&plan)?;
     writer.close_namespaces(&plan)?;

@@ -14,12 +14,12 @@ use crate::cluster::repair::cure::Cure;
 use crate::cluster::repair::diagnosis::{self, Diagnosis, Examiner, History};
 use crate::cluster::repair::journal::Journal;
 use crate::cluster::repair::refusals::Allowances;
-use crate::cluster::repair::saved::Saved;
+use crate::cluster::repair::saved::{DEFAULT_STATE_FILE, Saved};
 use crate::cluster::repair::settings::SettingsBackup;
 use crate::cluster::{Problem, TargetCluster, examples};
 use crate::pipeline::{self, Error, Folded, Recovered, Validation};
 use crate::progress::{Progress, Unit};
-use crate::source::{Dataset, Inputs, Needs, live};
+use crate::source::{Backend, Dataset, Inputs, Needs, live};
 
 const OPEN_LEDGERS: &str = "A broker does not notice that a ledger was deleted while it has it open, so a healthy \
     namespace may still fail when it is next loaded. To rule that out, pass fresh copies of the bookies' and ZooKeeper's \
@@ -89,6 +89,8 @@ pub struct Outcome {
 pub struct Namespace {
     /// As `tenant/namespace`.
     pub namespace: String,
+    /// Where the brokers keep its policies.
+    pub backend: Backend,
     /// Its policy sets.
     pub topics: u64,
     /// Whether it had any ailment.
@@ -126,11 +128,12 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
         return Ok(outcome);
     }
     let names = live::namespaces(&brokers.cluster, &options.inputs)?;
+    outcome.warnings.extend(live::unmatched(&options.inputs, &names));
     brokers.adopt_stored_schema(&names)?;
     brokers.identify(None)?;
     outcome.warnings.extend(brokers.release_warning());
 
-    let state_file = options.state_file.as_deref().unwrap_or(Path::new("ledgerlift-repair.avro"));
+    let state_file = options.state_file.as_deref().unwrap_or(Path::new(DEFAULT_STATE_FILE));
     let settings_backup = SettingsBackup::beside(state_file);
     outcome.warnings.extend(settings_backup.recover(&brokers, options.execute)?);
 
@@ -239,6 +242,7 @@ impl Namespace {
         let shown = if diagnosis.doubts.is_empty() { Verdict::Complete } else { Verdict::Unproven };
         Namespace {
             namespace: diagnosis.name.clone(),
+            backend: diagnosis.backend,
             topics: diagnosis.updates.len() as u64,
             broken: !diagnosis.ailments.is_empty(),
             ailments: diagnosis.ailments.clone(),

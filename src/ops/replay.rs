@@ -15,7 +15,7 @@ use crate::cluster::replay::preflight::{self, Checked};
 use crate::cluster::replay::undo::{self, UndoFile};
 use crate::cluster::replay::writing;
 use crate::cluster::served::Questioning;
-use crate::cluster::{Problem, TargetCluster, verification};
+use crate::cluster::{Problem, TargetCluster, applying, verification};
 use crate::pipeline::{Change, Destination, Report, Selection};
 use crate::policy::event::Event;
 use crate::policy::scopes::Scope;
@@ -162,7 +162,7 @@ impl<'a> Replay<'a> {
     pub fn check(
         options: &'a Options,
         inputs: &'a Inputs,
-        (mut brokers, desired): (TargetCluster, Desired),
+        (mut brokers, mut desired): (TargetCluster, Desired),
         keeps_differing: bool,
         progress: &dyn Progress,
     ) -> Result<Self, Error> {
@@ -183,7 +183,10 @@ impl<'a> Replay<'a> {
             allow_incomplete: options.allow_incomplete || inputs.salvage,
             allow_loss: options.destination.allow_loss,
         };
-        let checked = preflight::run(&request, &desired, &mut brokers, progress)?;
+        let fitting = desired.fit_to_admin_api(&brokers)?;
+        let mut checked = preflight::run(&request, &desired, &mut brokers, progress)?;
+        checked.objections.problems.extend(fitting.problems().filter(|_| !request.allow_loss));
+        desired.changes.extend(fitting.changes());
         Ok(Replay { options, inputs, brokers, desired, checked })
     }
 
@@ -225,9 +228,10 @@ impl<'a> Replay<'a> {
         progress: &dyn Progress,
     ) -> Result<(), Error> {
         undo.begin(self.brokers.encoder(), &now)?;
-        writing::publish(&self.brokers, &self.checked, self.options.rate, progress)
-            .and_then(|()| undo.finish(&self.inputs.paths))
+        let refusals = writing::publish(&self.brokers, &self.checked, self.options.rate, progress)
+            .and_then(|refusals| undo.finish(&self.inputs.paths).map(|()| refusals))
             .map_err(|error| self.unfinished(error))?;
+        outcome.warnings.extend(refusals.iter().map(ToString::to_string));
         for (plan, counts) in self.checked.plans.iter().zip(&mut outcome.namespaces) {
             counts.published = plan.updates.len() as u64;
             self.desired.add(&counts.namespace, &plan.pruning);
@@ -244,7 +248,12 @@ impl<'a> Replay<'a> {
 
     pub fn verify(&self, progress: &dyn Progress) -> Result<verify::Outcome, Error> {
         let states = self.desired.states();
-        verification::compare(&self.brokers, &states, self.questioning(), self.options.show_secrets, progress)
+        let written = self.checked.plans.iter().filter(|_| self.options.execute).flat_map(|plan| {
+            self.checked.logs.get(&plan.summary.namespace).into_iter().flatten().map(|log| (log, plan.updates.len()))
+        });
+        applying::while_watching(&self.brokers, written.collect(), progress, |progress| {
+            verification::compare(&self.brokers, &states, self.questioning(), self.options.show_secrets, progress)
+        })
     }
 
     fn unfinished(&self, error: Error) -> Error {

@@ -51,17 +51,25 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let inputs = desired::inputs(&options.file, &options.reading, &options.namespaces, &options.topics, access, url);
     let request =
         desired::DesiredFrom { inputs: &inputs, destination, scope: *scope, url, access, may_create_log: false };
-    let (mut brokers, desired) = desired::load(&request, progress)?;
+    let (mut brokers, mut desired) = desired::load(&request, progress)?;
     // A replay file is incomplete only because the user salvaged it.
     if desired.report.verdict == Verdict::Incomplete && desired.replay_headers.is_empty() && !inputs.salvage {
         return Err(Error::Incomplete(desired.report.into()));
     }
     // Without its own name, the cluster is asked as one of its peers, which does no harm.
     if_told(brokers.identify(None))?;
+    let fitting = desired.fit_to_admin_api(&brokers)?;
 
     let questioning = Questioning { all: options.all, wait: brokers.cluster.retry_policy().timeout, may_nudge: false };
     let mut outcome = verification::compare(&brokers, &desired.states(), questioning, options.show_secrets, progress)?;
-    outcome.losses = desired.changes.into_iter().filter(|change| matches!(change, Change::Loss { .. })).collect();
+    outcome.warnings = desired.report.warnings;
+    outcome.warnings.extend(fitting.problems().map(|unseen| format!("{}. That was not compared", unseen.problem)));
+    outcome.losses = desired
+        .changes
+        .into_iter()
+        .chain(fitting.changes())
+        .filter(|change| matches!(change, Change::Loss { .. }))
+        .collect();
     outcome.matches &= destination.allow_loss || outcome.losses.is_empty();
     Ok(outcome)
 }

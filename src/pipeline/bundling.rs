@@ -3,12 +3,21 @@
 use std::collections::BTreeSet;
 
 use crate::bundle::Manifest;
-use crate::changelog::{LiveRead, Owners};
+use crate::changelog::Owners;
 use crate::metadata::{Metadata, NamespaceScope, SchemaDocument};
-use crate::source::{Dataset, Inputs};
+use crate::source::{Body, Dataset, Inputs};
 
 /// The manifest, and the ledgers whose entries go with it.
-pub fn select(dataset: &Dataset, inputs: &Inputs, live_reads: Vec<LiveRead>) -> (Manifest, Vec<i64>) {
+pub fn select(dataset: &Dataset, inputs: &Inputs) -> (Manifest, Vec<i64>) {
+    let (mut live_reads, mut api_reads) = (Vec::new(), Vec::new());
+    for namespace in &dataset.namespaces {
+        match &namespace.body {
+            Body::LiveRead(read) => live_reads.push(read.clone()),
+            Body::Stored(stored) => api_reads.extend(stored.api_read.clone()),
+            Body::Log(_) | Body::Records(_) => {}
+        }
+    }
+    let is_live = !live_reads.is_empty() || !api_reads.is_empty();
     let (scope, owners) = (inputs.scope(), Owners::new(&dataset.metadata, &dataset.kinds));
     let selects = |namespace: &str| dataset.selects(inputs, namespace);
 
@@ -38,8 +47,10 @@ pub fn select(dataset: &Dataset, inputs: &Inputs, live_reads: Vec<LiveRead>) -> 
         evidence,
         offered: NamespaceScope::default(),
         lacks_dead_ledgers: dataset.lacks_dead_ledgers,
-        is_whole_live_cluster: dataset.covers_cluster && (!live_reads.is_empty() || dataset.metadata.sources.is_empty() && dataset.namespaces.is_empty()),
+        is_whole_live_cluster: dataset.covers_cluster
+            && (is_live || dataset.metadata.sources.is_empty() && dataset.namespaces.is_empty()),
         live_reads,
+        api_reads,
         provenance: dataset.provenance.clone(),
         layout: None,
     };

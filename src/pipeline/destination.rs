@@ -14,8 +14,8 @@ use crate::policy::event::Event;
 use crate::policy::mapping::Mapping;
 use crate::policy::meaning::CanonicalPolicies;
 use crate::policy::release::{Release, TABLE};
-use crate::policy::{rules, scopes};
 use crate::policy::schema::{Schema, Schemas};
+use crate::policy::{rules, scopes};
 use crate::pulsar::names;
 use crate::replay_file::Mode;
 use crate::source;
@@ -121,7 +121,9 @@ impl Destination {
     }
 
     pub(crate) fn mapping(&self) -> Result<Mapping, Error> {
-        let all = |pairs: &'_ [(String, String)]| Vec::from_iter(pairs.iter().flat_map(|(old, new)| [old.clone(), new.clone()]));
+        let all = |pairs: &'_ [(String, String)]| {
+            Vec::from_iter(pairs.iter().flat_map(|(old, new)| [old.clone(), new.clone()]))
+        };
         for name in all(&self.namespace_map) {
             require_namespace("--map-namespace", &name)?;
             name.split('/').try_for_each(|part| require_entity_name("--map-namespace", part))?;

@@ -290,9 +290,9 @@ impl<'a> Folded<'a> {
     fn add_remarks(&self, namespace: &mut FoldedNamespace<'a>) {
         let assessment = &mut namespace.assessment;
         if let Some(as_of) = self.inputs.as_of {
-            assessment
-                .doubts
-                .extend(namespace.history.map_or(Some(Doubt::FileHasNoPast), |history| history.doubt(as_of)));
+            let is_file = namespace.source.backend().is_none();
+            let no_past = if is_file { Doubt::FileHasNoPast } else { Doubt::PolicyNodesHaveNoPast };
+            assessment.doubts.extend(namespace.history.map_or(Some(no_past), |history| history.doubt(as_of)));
         }
         if namespace.state.unordered > 0 {
             let count = namespace.state.unordered;

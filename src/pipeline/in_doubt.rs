@@ -11,8 +11,9 @@ const NAMED: usize = 100;
 
 pub fn gaps_with_topics(namespace: &FoldedNamespace<'_>) -> Vec<Gap> {
     let mut gaps = namespace.assessment.gaps.clone();
-    let names_its_own =
-        |gap: &&mut Gap| gap.in_compacted_ledger || (gap.kind == GapKind::Undecodable && !gap.topics_in_doubt.is_empty());
+    let names_its_own = |gap: &&mut Gap| {
+        gap.in_compacted_ledger || (gap.kind == GapKind::Undecodable && !gap.topics_in_doubt.is_empty())
+    };
     let (named, unnamed): (Vec<_>, Vec<_>) = gaps.iter_mut().partition(names_its_own);
     for gap in named {
         gap.topics_in_doubt.sort();

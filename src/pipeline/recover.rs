@@ -15,7 +15,7 @@ use crate::policy::event::{Action, Event};
 use crate::policy::release::Release;
 use crate::policy::schema::SchemaId;
 use crate::pulsar::Position;
-use crate::source::{Dataset, LoadedNamespace, Seen};
+use crate::source::{Backend, Dataset, LoadedNamespace, Seen};
 use crate::state::State;
 
 /// How a policy set came to be in dead ledgers alone.
@@ -56,7 +56,9 @@ pub fn find<'a>(
     writers: &BTreeSet<SchemaId>,
 ) -> (Vec<LostPolicies<'a>>, Vec<String>) {
     let Some(log) = namespace.log() else {
-        return (Vec::new(), vec!["lost policies can be looked for only in the bookies' files".to_owned()]);
+        let note = "lost policies can be looked for only in the bookies' files";
+        let has_log = namespace.backend().is_none_or(|backend| backend == Backend::Log);
+        return (Vec::new(), Vec::from_iter(has_log.then(|| note.to_owned())));
     };
     let known: HashMap<_, _> =
         state.live.iter().chain(&state.deletions).map(|event| (event.subject(), event.origin)).collect();

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::changelog::{DoubtKind, Gap, LedgerAccount, Verdict};
 use crate::metadata::Provenance;
 use crate::policy::event::Origin;
-use crate::source::FileCounts;
+use crate::source::{Backend, FileCounts};
 use crate::state::Counts;
 
 /// What was read, and how far it can be trusted.
@@ -54,6 +54,8 @@ pub struct NamespaceReport {
     pub namespace: String,
     /// Whether all of its events are there.
     pub verdict: Verdict,
+    /// Where its cluster keeps its policies. A replay file and JSON Lines do not say.
+    pub backend: Option<Backend>,
     /// What became of its events.
     #[serde(flatten)]
     pub counts: Counts,

@@ -38,10 +38,6 @@ impl<'a> Selection<'a> {
             })
     }
 
-    pub fn includes_topic(&self, name: &str) -> bool {
-        self.globs.is_empty() || self.matches_a_glob(name)
-    }
-
     /// What has matched none of the events so far.
     pub fn unmatched(&self) -> impl Iterator<Item = Unmatched> {
         let globs = self.globs.iter().filter(|(.., has_matched)| !has_matched.get());

@@ -96,8 +96,9 @@ impl Report {
             provenance: folded.provenance(),
             files: folded.dataset.files,
             warnings: (unmatched.iter().map(Unmatched::to_string))
-.chain(folded.dataset.warnings.iter().cloned())
-.chain(undropped(folded)).collect(),
+                .chain(folded.dataset.warnings.iter().cloned())
+                .chain(undropped(folded))
+                .collect(),
             notes,
         }
     }
@@ -126,6 +127,7 @@ impl NamespaceReport {
         NamespaceReport {
             namespace: source.name.clone(),
             verdict: assessment.verdict(),
+            backend: source.backend(),
             counts: state.counts,
             topics: state.counts.live,
             partitions: folded.dataset.pages(source).len(),
@@ -151,7 +153,8 @@ impl NamespaceReport {
 /// The live policies from ledgers that a broker skipped. Every later event was read too, so none deletes them.
 fn reinstated(namespace: &FoldedNamespace<'_>) -> Vec<Recovered> {
     let Some(log) = namespace.source.log().filter(|log| !log.reinstated_ledgers.is_empty()) else { return Vec::new() };
-    let events = namespace.state.live.iter().filter(|event| log.reinstated_ledgers.binary_search(&event.origin.ledger).is_ok());
+    let events =
+        namespace.state.live.iter().filter(|event| log.reinstated_ledgers.binary_search(&event.origin.ledger).is_ok());
     let lost =
         events.map(|&event| LostPolicies { event, cause: LostBy::SkippedLedger, confidence: Confidence::Certain });
     lost.map(|lost| lost.report()).collect()

@@ -24,7 +24,7 @@ pub const QUORUMS: [(&str, &str); 3] = [
     ("bookkeeperWriteQuorum", "managedLedgerMaxWriteQuorum"),
     ("bookkeeperAckQuorum", "managedLedgerMaxAckQuorum"),
 ];
-const RETENTION: &str = "retentionPolicies";
+pub const RETENTION: &str = "retentionPolicies";
 
 /// What a cluster allows. A limit that is not known is not checked.
 #[derive(Debug, Clone, Default)]
@@ -102,7 +102,7 @@ fn retention_limits(retention: &Value) -> Option<(i64, i64)> {
 }
 
 /// As `AdminResource.checkBacklogQuota` has it.
-fn outgrows(quota: &Value, retention: &Value) -> bool {
+pub fn outgrows(quota: &Value, retention: &Value) -> bool {
     let Some((megabytes, minutes)) = retention_limits(retention) else { return false };
     let bytes = QUOTA_SIZES.iter().find_map(|name| quota[name].as_i64());
     (megabytes > 0 && bytes >= Some(megabytes.saturating_mul(1 << 20)))

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::rules::{self, QUOTA_SIZES, QUOTAS};
+use super::rules::{self, QUOTA_SIZES, QUOTAS, SUBSCRIPTIONS};
 use super::secrets;
 
 /// Policies without their nulls and other ways of saying "unset", and with each quota's size under `limitSize`.
@@ -46,8 +46,16 @@ impl CanonicalPolicies {
             quota.insert(QUOTA_SIZES[0].to_owned(), size.unwrap_or_default());
             prune(quota, QUOTAS);
         }
+        if let Some(Value::Object(subscriptions)) = fields.get_mut(SUBSCRIPTIONS) {
+            subscriptions
+                .retain(|_, own| own.as_object().is_some_and(|own| own.values().any(|value| !value.is_null())));
+        }
         prune(&mut fields, "");
         CanonicalPolicies(fields)
+    }
+
+    pub fn get(&self, field: &str) -> Option<&Value> {
+        self.0.get(field)
     }
 
     /// Empty policies mean the same as none.

@@ -59,6 +59,7 @@ pub static TABLE: [KnownSchema; 16] = [
 const KEEPS_POLICIES: [Release; 3] = [Release::new(2, 7, 5), Release::new(2, 8, 2), Release::new(2, 9, 1)];
 /// The first release on each line with `__G__` keys. See [`Release::prefixes_global_keys`].
 const PREFIXES_GLOBAL_KEYS: [Release; 3] = [Release::new(3, 0, 13), Release::new(3, 3, 8), Release::new(4, 0, 6)];
+const HAS_METADATA_STORE_SERVICE: [Release; 2] = [Release::new(4, 0, 12), Release::new(4, 2, 3)];
 
 impl KnownSchema {
     pub fn releases(&self) -> impl Iterator<Item = Release> {
@@ -144,6 +145,20 @@ impl Release {
     /// scopes. apache/pulsar#24286 added the prefix.
     pub(crate) fn prefixes_global_keys(self) -> bool {
         self.has(&PREFIXES_GLOBAL_KEYS)
+    }
+
+    /// Whether `topicPoliciesServiceClassName` exists (PIP-376).
+    pub(crate) fn may_have_another_service(self) -> bool {
+        self >= Release::new(4, 0, 0)
+    }
+
+    /// Whether it has `MetadataStoreTopicPoliciesService` (PIP-469).
+    pub(crate) fn has_metadata_store_service(self) -> bool {
+        self.has(&HAS_METADATA_STORE_SERVICE)
+    }
+
+    pub(crate) fn upgrades_with_metadata_store_service(self) -> String {
+        self.upgrades(&HAS_METADATA_STORE_SERVICE)
     }
 
     /// Whether its readers skip compacted entries, which the next compaction then drops. Fixed by

@@ -32,6 +32,7 @@ const DEFAULTS: [(&str, &str); 2] = [
 /// gets the size.
 pub const QUOTA_SIZES: [&str; 2] = ["limitSize", "limit"];
 pub const QUOTAS: &str = "backLogQuotaMap";
+pub const SUBSCRIPTIONS: &str = "subscriptionPolicies";
 /// The key of a time quota, which apache/pulsar#10093 added in 2.8.0. An earlier broker throws on it.
 pub const TIME_QUOTA: &str = "message_age";
 

@@ -89,6 +89,10 @@ impl Schema {
         PARSED[index].get_or_init(|| parse().into()).clone()
     }
 
+    pub fn newest() -> Arc<Schema> {
+        Schema::built_in(&TABLE[TABLE.len() - 1])
+    }
+
     pub fn row(&self) -> Option<&'static KnownSchema> {
         *self.row.get_or_init(|| {
             let same_text = TABLE.iter().find(|row| row.text == self.text);

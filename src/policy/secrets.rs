@@ -7,8 +7,19 @@ pub const MASK: &str = "********";
 const OFFLOAD: &str = "offloadPolicies";
 /// How the names of the offload fields end that say where and how to offload. Any other text there may be a secret: a
 /// key, an extra configuration, or a vendor's field.
-const PLACES: [&str; 11] =
-    ["Bucket", "Directory", "Driver", "Endpoint", "KeyFile", "Path", "Priority", "Region", "Role", "SessionName", "URI"];
+const PLACES: [&str; 11] = [
+    "Bucket",
+    "Directory",
+    "Driver",
+    "Endpoint",
+    "KeyFile",
+    "Path",
+    "Priority",
+    "Region",
+    "Role",
+    "SessionName",
+    "URI",
+];
 
 /// Whether the text has more to it than a name or an address does, such as a URL's password or signed query.
 fn may_carry_a_secret(text: &str) -> bool {
@@ -92,7 +103,8 @@ mod tests {
     fn credentials_are_masked_wherever_an_offload_policy_can_hold_them() {
         let offload = |secret: Option<&str>| {
             let [plain, with_password, with_signature] =
-                ["hunter2", "s3a://id:hunter2@bucket/p", "https://store.example/?sig=hunter2"].map(|own| secret.unwrap_or(own));
+                ["hunter2", "s3a://id:hunter2@bucket/p", "https://store.example/?sig=hunter2"]
+                    .map(|own| secret.unwrap_or(own));
             json!({"offloadPolicies": {
                 "s3ManagedLedgerOffloadCredentialId": plain,
                 "s3ManagedLedgerOffloadCredentialSecret": plain,
@@ -109,10 +121,7 @@ mod tests {
         let mut policies = offload(None);
         mask(&mut policies);
         assert_eq!(policies, offload(Some(MASK)));
-        assert_eq!(
-            masked("offloadPolicies", offload(None)["offloadPolicies"].take()),
-            policies["offloadPolicies"]
-        );
+        assert_eq!(masked("offloadPolicies", offload(None)["offloadPolicies"].take()), policies["offloadPolicies"]);
         assert_eq!(masked("offloadPolicies.managedLedgerExtraConfigurations.a.secret", json!("x")), MASK);
         assert_eq!(masked("subscriptionTypesEnabled", json!(["Key_Shared"])), json!(["Key_Shared"]));
     }

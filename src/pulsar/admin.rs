@@ -3,9 +3,9 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::{Position, SchemaText};
 use super::names::LogName;
 use super::storage::{COMPACTED_LEDGER_PROPERTY, COMPACTION_CURSOR, Compaction, Cursor, ListedLedger};
+use super::{Position, SchemaText};
 use crate::limits;
 
 /// `stats-internal` or `info-internal` of one topic or partition.

@@ -5,6 +5,7 @@ pub mod compression;
 pub mod entry;
 mod metadata;
 pub mod names;
+pub mod policy_json;
 mod schema_text;
 pub mod storage;
 

@@ -49,6 +49,12 @@ impl<'a> Topic<'a> {
     }
 }
 
+impl std::fmt::Display for Topic<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}://{}/{}", self.domain, self.namespace, self.local)
+    }
+}
+
 /// The namespace and the local name of `tenant/namespace/local`.
 pub fn split_path(path: &str) -> Option<(&str, &str)> {
     let (slash, _) = path.match_indices('/').nth(1)?;

@@ -87,7 +87,9 @@ pub fn schema_text(input: &Input) -> Result<String, Error> {
     }
     match (&schemas[..], objects.first()) {
         ([first, others @ ..], _) if others.iter().all(|other| other.text == first.text) => Ok(first.text.to_string()),
-        ([_, ..], _) => Err(input.invalid("it holds several schemas. Pass it as an INPUT, or save the one that you mean")),
+        ([_, ..], _) => {
+            Err(input.invalid("it holds several schemas. Pass it as an INPUT, or save the one that you mean"))
+        }
         // The order of keys is kept, since the text may be registered with a broker.
         ([], Some(object)) => Ok(String::from_utf8_lossy(&text[object.clone()]).replace("\r\n", "\n")),
         ([], None) => Err(input.invalid("it holds no JSON")),

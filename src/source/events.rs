@@ -96,7 +96,9 @@ impl<'a> EventReader<'a> {
     #[inline(always)]
     pub fn read_entry(&mut self, position: Position, bytes: &'a [u8], visit: &mut impl FnMut(Seen<'a, '_>)) {
         match Entry::parse(bytes) {
-            Ok(entry) if entry.metadata.compression != compression::NONE => self.read_compressed(position, bytes, visit),
+            Ok(entry) if entry.metadata.compression != compression::NONE => {
+                self.read_compressed(position, bytes, visit)
+            }
             Ok(entry) => self.read_messages(
                 position,
                 &entry,
@@ -114,7 +116,12 @@ impl<'a> EventReader<'a> {
         let Ok(entry) = Entry::parse(bytes) else { return };
         let (plain, assessment) = (OnceCell::new(), std::mem::take(&mut self.assessment));
         let mut brief = EventReader { prefix: None, assessment, ..*self };
-        brief.read_messages(position, &entry, |bytes| plain.get_or_init(|| bytes), |event| visit(Seen { event, in_input: None }));
+        brief.read_messages(
+            position,
+            &entry,
+            |bytes| plain.get_or_init(|| bytes),
+            |event| visit(Seen { event, in_input: None }),
+        );
         self.last_writer = brief.last_writer.map(|(version, id, _)| (version, id, &*self.dataset.schemas[id]));
         self.assessment = brief.assessment;
     }

@@ -48,11 +48,14 @@ pub(super) fn writer(
                 unnumbered,
             )
         }
-        (Body::LiveRead(live_read), Some(version)) => (live_read.schemas.get(&version).map(String::as_str), None, &none),
+        (Body::LiveRead(live_read), Some(version)) => {
+            (live_read.schemas.get(&version).map(String::as_str), None, &none)
+        }
         _ => (None, None, &none),
     };
     let name = doubt::schema_name(version);
-    let by_hash = || hash.and_then(|hash| TABLE.iter().map(|row| row.text).find(|text| SchemaText::from(*text).sha256() == hash));
+    let by_hash =
+        || hash.and_then(|hash| TABLE.iter().map(|row| row.text).find(|text| SchemaText::from(*text).sha256() == hash));
     let pages = LazyCell::new(|| match page {
         Page::Ledger(segment, _) => dataset.pages_of(std::slice::from_ref(segment)),
         _ => dataset.pages(namespace).concat(),
@@ -141,11 +144,7 @@ fn narrow(
             let meaning = |id: SchemaId| {
                 let schema = &dataset.schemas[id];
                 let action = json::decode(&schema.root, payload).map(|mut event| event["actionType"].take());
-                (
-                    action,
-                    schema.head(payload).map(|head| head.global),
-                    schema.canonical_policies(payload),
-                )
+                (action, schema.head(payload).map(|head| head.global), schema.canonical_policies(payload))
             };
             dissenter = dissenter.or_else(|| {
                 let expected = meaning(first);

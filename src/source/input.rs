@@ -153,4 +153,3 @@ pub type Identity = (u64, u64);
 pub fn identity(path: &Path) -> Option<Identity> {
     path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
 }
-

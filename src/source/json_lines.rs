@@ -2,22 +2,18 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
-use std::sync::Arc;
 
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use super::content::Content;
 use super::input::Input;
 use super::json_text::{self, Cursor, Fault};
-use super::namespace::{Body, LoadedNamespace, Records};
+use super::namespace::{Body, LoadedNamespace, RecordsBuilder};
 use super::rows::{EncodedRow, RowEncoder};
 use super::{BoxedError, Error, text};
 use crate::changelog::{Assessment, Doubt, Gap, GapKind, Verdict};
-use crate::policy::event::{Action, Event, Origin};
 use crate::policy::schema::{SchemaId, Schemas};
 use crate::pulsar::names::Topic;
-use crate::replay_file::Block;
 
 pub const ROW_KEYS: [&str; 3] = ["topic", "global", "policies"];
 /// The key of the rows in the output of `cat --json`. It comes first there, and after `jq -S` the key of the changes does.
@@ -25,7 +21,6 @@ const ROWS: &str = "topics";
 const CHANGES: &str = "changes";
 /// The text of the rows that all threads encode at once.
 const BATCH_BYTES: usize = 1 << 20;
-const ROWS_PER_BLOCK: usize = 1024;
 
 /// Whether an object with these keys is a row, or the output of `cat --json`.
 pub fn is_row(keys: &[String]) -> bool {
@@ -48,9 +43,7 @@ impl From<Fault> for RowFault {
 
 #[derive(Default)]
 struct Namespace {
-    /// The blocks that are full.
-    records: Vec<Records>,
-    open: BTreeMap<SchemaId, (Block, usize)>,
+    records: RecordsBuilder,
     was_salvaged: bool,
 }
 
@@ -65,25 +58,22 @@ struct RowReader<'a> {
 }
 
 pub fn read(input: &Input, schemas: &Schemas, given: Option<SchemaId>) -> Result<Vec<LoadedNamespace>, Error> {
-    let (text, encoder) = (input.printed_text()?, RowEncoder::new(schemas, given).map_err(|problem| input.invalid(problem))?);
-    let mut reader = RowReader { text: &text, encoder, batch: Vec::new(), seen: HashSet::new(), namespaces: BTreeMap::new() };
+    let (text, encoder) =
+        (input.printed_text()?, RowEncoder::new(schemas, given).map_err(|problem| input.invalid(problem))?);
+    let mut reader =
+        RowReader { text: &text, encoder, batch: Vec::new(), seen: HashSet::new(), namespaces: BTreeMap::new() };
     let found = reader.find_rows();
     // A fault among the rows that were found comes before one in finding the next.
     let read = reader.encode_batch().and(found);
     read.map_err(|RowFault(offset, problem)| input.invalid_at_line(text::line_at(&text, offset), problem))?;
 
-    let loaded = |(name, Namespace { mut records, open, was_salvaged })| {
-        records.extend(open.into_iter().map(|(schema, (block, _))| as_records(schema, &block)));
+    let loaded = |(name, Namespace { records, was_salvaged })| {
         let gap = || Gap::new(GapKind::Missing, format!("{} was salvaged from incomplete inputs", input.name));
         let gaps = Vec::from_iter(was_salvaged.then(gap));
         let assessment = Assessment { gaps, doubts: vec![Doubt::JsonLines], ..Assessment::default() };
-        LoadedNamespace::new(name, input.name.clone(), assessment, Body::Records(records))
+        LoadedNamespace::new(name, input.name.clone(), assessment, Body::Records(records.finish()))
     };
     Ok(reader.namespaces.into_iter().map(loaded).collect())
-}
-
-fn as_records(schema: SchemaId, block: &Block) -> Records {
-    Records { range: 0..block.bytes().len(), content: Content::Owned(Arc::new(block.bytes().to_vec())), schema }
 }
 
 impl RowReader<'_> {
@@ -145,19 +135,7 @@ impl RowReader<'_> {
             return Err(format!("topic: {topic} is given twice"));
         }
         let name = Topic::parse(&topic).map_or("", |topic| topic.namespace);
-        let namespace = self.namespaces.entry(name.to_owned()).or_default();
-        let (block, rows) = namespace.open.entry(schema).or_default();
-        if *rows == ROWS_PER_BLOCK {
-            namespace.records.push(as_records(schema, block));
-            block.clear();
-            *rows = 0;
-        }
-        *rows += 1;
-        let (topic, origin) = (topic.as_bytes(), Origin::NOWHERE);
-        let event = Event { topic, payload: &payload, origin, schema: Some(schema), action: Action::Update, global };
-        block.push("", &event, |out| {
-            out.extend_from_slice(&payload);
-            Ok(())
-        })
+        self.namespaces.entry(name.to_owned()).or_default().records.push(schema, (&topic, global), &payload);
+        Ok(())
     }
 }

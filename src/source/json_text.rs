@@ -122,7 +122,9 @@ impl<'t> Cursor<'t> {
             self.skip_line();
             let line = &self.text[start..self.at];
             // curl's progress meter ends without a line break.
-            if let Some(meter) = memmem::find(line, b"{\"").filter(|end| memmem::find(&line[..*end], b"--:--").is_some()) {
+            if let Some(meter) =
+                memmem::find(line, b"{\"").filter(|end| memmem::find(&line[..*end], b"--:--").is_some())
+            {
                 self.at = start + meter;
                 return Ok(true);
             }
@@ -154,7 +156,10 @@ impl<'t> Cursor<'t> {
     }
 
     /// Visits each key of the next object. `visit` must move past the key's value.
-    pub fn members<E: From<Fault>>(&mut self, mut visit: impl FnMut(&mut Self, String) -> Result<(), E>) -> Result<(), E> {
+    pub fn members<E: From<Fault>>(
+        &mut self,
+        mut visit: impl FnMut(&mut Self, String) -> Result<(), E>,
+    ) -> Result<(), E> {
         self.expect(b'{')?;
         if self.eat(b'}') {
             return Ok(());

@@ -1,7 +1,7 @@
 //! The layout in ZooKeeper's files and in bundles, and which of several counts.
 
+use super::input::{Input, InputKind};
 use super::metadata_files::{MemberFiles, zookeeper_members};
-use super::walk::{Input, InputKind};
 use super::{Dataset, Error};
 use crate::layout::{Layout, nodes};
 use crate::metadata::NamespaceScope;

@@ -1,13 +1,21 @@
 //! A live cluster as an input.
 
-use super::{Error, Inputs};
+use super::policy_service::Expected;
+use super::{Backend, Error, Inputs, PolicyService};
 use crate::broker::{self, Cluster, Shortfall, ShortfallCause};
-use crate::changelog::LiveRead;
+use crate::changelog::{ApiRead, LiveRead};
+use crate::metadata::scope;
+use crate::policy::schema::Schema;
 use crate::progress::{Progress, Unit};
 use crate::pulsar::names::split_namespace;
 
 /// The namespaces' logs, as the cluster delivers them. A namespace that cannot be read has a gap.
-pub fn read(cluster: &Cluster, namespaces: &[String], inputs: &Inputs, progress: &dyn Progress) -> Result<Vec<LiveRead>, Error> {
+pub fn read(
+    cluster: &Cluster,
+    namespaces: &[String],
+    inputs: &Inputs,
+    progress: &dyn Progress,
+) -> Result<Vec<LiveRead>, Error> {
     progress.begin("reading namespaces", namespaces.len() as u64, Unit::Items);
     let logs = cluster.for_each(namespaces, |namespace| {
         let log = cluster.read_log(namespace);
@@ -45,6 +53,29 @@ pub fn read(cluster: &Cluster, namespaces: &[String], inputs: &Inputs, progress:
     Ok(live_reads)
 }
 
+/// The policies of those of the `namespaces` that keep them in no log, in the same order.
+pub fn read_without_logs(
+    cluster: &Cluster,
+    service: &PolicyService,
+    namespaces: &[String],
+    schema: &Schema,
+    progress: &dyn Progress,
+) -> Result<Vec<ApiRead>, Error> {
+    if *service == PolicyService::Log {
+        return Ok(Vec::new());
+    }
+    progress.begin("asking for policies", namespaces.len() as u64, Unit::Items);
+    let read = |namespace: &String| match service.backend(cluster, namespace) {
+        Err(error) if cluster.is_cluster_wide(&error) => Err(error),
+        // Reading its log fails in the same way, and says why.
+        Err(_) | Ok(Backend::Log) => Ok(None),
+        Ok(_) if matches!(cluster.namespace_policies(namespace), Ok(None)) => Ok(None),
+        Ok(_) => service.read(cluster, namespace, schema, &Expected::new()).map(Some),
+    };
+    let reads = cluster.for_each(namespaces, |namespace| read(namespace).inspect(|_| progress.advance(1)))?;
+    Ok(reads.into_iter().flatten().collect())
+}
+
 /// The error, after what the namespace's own policies show of its cause.
 pub fn explain(cluster: &Cluster, namespace: &str, error: &broker::Error) -> String {
     let policies = cluster.namespace_policies(namespace).ok().flatten().unwrap_or_default();
@@ -71,6 +102,12 @@ pub fn namespaces(cluster: &Cluster, inputs: &Inputs) -> Result<Vec<String>, Err
     names.sort();
     names.dedup();
     Ok(names)
+}
+
+/// A warning for each `--namespace` that matches none of the cluster's selected `namespaces`.
+pub fn unmatched<'a>(inputs: &'a Inputs, namespaces: &'a [String]) -> impl Iterator<Item = String> + 'a {
+    let idle = inputs.namespaces.iter().filter(|pattern| !namespaces.iter().any(|name| scope::matches(pattern, name)));
+    idle.map(|pattern| format!("--namespace {pattern} matches no namespace of the cluster"))
 }
 
 /// Moves the entries out of `log`, which keeps what the broker said about them.

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::namespace::{Body, LoadedNamespace, Records};
 use super::input::{self, Input, InputKind};
-use super::{Dataset, Error, Inputs, Needs, Unmatched, as_url, is_on_disk, json_lines, layout_live, live, provenance, rocksdb, walk};
+use super::namespace::{Body, LoadedNamespace, Records};
+use super::{
+    Dataset, Error, Inputs, Needs, PolicyService, Unmatched, as_url, is_on_disk, json_lines, layout_live, live,
+    provenance, rocksdb, walk,
+};
 use crate::avro::json::suggestion;
 use crate::broker::Cluster;
 use crate::changelog::{Assessment, Doubt, Gap, GapKind, Verdict};
@@ -45,20 +48,8 @@ impl Dataset {
         for url in urls().filter(|_| needs.layout) {
             dataset.add_layout(layout_live::read_all(&Cluster::connect(url, &inputs.access)?, inputs, progress)?);
         }
-        for url in urls().filter(|_| !inputs.from_bookies) {
-            let cluster = Cluster::connect(url, &inputs.access)?;
-            dataset.provenance.push(provenance::of_cluster(&cluster)?);
-            let listed = live::namespaces(&cluster, &inputs.without_exclusions())?;
-            let selected: Vec<_> = listed.iter().filter(|name| inputs.selects(name)).cloned().collect();
-            let live_reads = live::read(&cluster, &selected, inputs, progress)?;
-            dataset.mentioned_namespaces.extend(listed);
-            // A live cluster cannot list the namespaces that were deleted after the time in `--as-of`.
-            dataset.covers_cluster |= inputs.as_of.is_none();
-            dataset.namespaces.extend(
-                live_reads
-                    .into_iter()
-                    .map(|live_read| LoadedNamespace::from_live_read(live_read, "the live cluster".to_owned())),
-            );
+        for url in urls() {
+            dataset.load_cluster(&Cluster::connect(url, &inputs.access)?, inputs, progress)?;
         }
         let may_be_empty = paths.len() < inputs.paths.len() || !dataset.replay_headers.is_empty();
         let selected = dataset.select(inputs, needs.nothing_is_fine, may_be_empty);
@@ -74,6 +65,36 @@ impl Dataset {
             Err(Error::Nothing { read: 0, .. }) => Err(Error::OnlyRocksDb { store }),
             selected => selected.map(|()| dataset),
         }
+    }
+
+    /// With `--from-bookies`, the logs have been read already, and only the policies that are in none are left.
+    fn load_cluster(&mut self, cluster: &Cluster, inputs: &Inputs, progress: &dyn Progress) -> Result<(), Error> {
+        const SOURCE: &str = "the live cluster";
+        let service = PolicyService::ask(cluster)?;
+        if inputs.from_bookies && service == PolicyService::Log {
+            return Ok(());
+        }
+        let provenance = provenance::of_cluster(cluster)?;
+        let listed = live::namespaces(cluster, &inputs.without_exclusions())?;
+        let selected: Vec<_> = listed.iter().filter(|name| inputs.selects(name)).cloned().collect();
+        let schema = self.schema_of_stored_policies();
+        let api_reads = live::read_without_logs(cluster, &service, &selected, &schema, progress)?;
+        let has_log = |name: &String| api_reads.binary_search_by_key(&name, |read| &read.namespace).is_err();
+        if inputs.from_bookies {
+            self.namespaces.retain(|namespace| has_log(&namespace.name));
+        } else {
+            let with_logs: Vec<_> = selected.into_iter().filter(has_log).collect();
+            let live_reads = live::read(cluster, &with_logs, inputs, progress)?.into_iter();
+            self.namespaces.extend(live_reads.map(|read| LoadedNamespace::from_live_read(read, SOURCE.to_owned())));
+            self.provenance.push(provenance);
+            self.mentioned_namespaces.extend(listed);
+            // A live cluster cannot list the namespaces that were deleted after the time in `--as-of`.
+            self.covers_cluster |= inputs.as_of.is_none();
+        }
+        for read in api_reads {
+            self.namespaces.push(self.of_api_read(read, &schema, SOURCE));
+        }
+        Ok(())
     }
 
     fn load_replay_file(&mut self, input: &Input) -> Result<(), Error> {
@@ -113,9 +134,9 @@ impl Dataset {
             let hint = suggestion(absent, known().filter(|name| name != absent));
             return Err(Error::NoSuchNamespace { namespace: absent.clone(), hint });
         }
-        let absent = inputs.namespaces.iter().filter(|pattern| !is_excluded(pattern)).filter(is_absent);
-        let mut unmatched: Vec<_> = absent.cloned().map(Unmatched::Namespace).collect();
         let is_idle = |pattern: &&String| !known().any(|name| scope::matches(pattern, name));
+        let idle = inputs.namespaces.iter().filter(|pattern| !is_excluded(pattern)).filter(is_idle);
+        let mut unmatched: Vec<_> = idle.cloned().map(Unmatched::Namespace).collect();
         unmatched.extend(inputs.excluded_namespaces.iter().filter(is_idle).cloned().map(Unmatched::ExcludedNamespace));
         let leaves_out_any = known().any(|name| !inputs.selects(name));
         self.unmatched = unmatched;
@@ -136,7 +157,8 @@ impl Dataset {
                 () if leaves_out_any => return Err(Error::AllExcluded),
                 () if has_only_bundles && self.covers_cluster => {}
                 () if has_only_bundles && !inputs.require_complete => {
-                    self.warnings.push("the bundles hold no topic policies, but do not show that their cluster has none".into());
+                    self.warnings
+                        .push("the bundles hold no topic policies, but do not show that their cluster has none".into());
                 }
                 () => return Err(Error::Nothing { read: self.files.read as usize, skipped: self.files.skipped }),
             }

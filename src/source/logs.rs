@@ -7,9 +7,9 @@ use std::path::PathBuf;
 
 use super::content::Content;
 use super::entries::Scanner;
+use super::input::{Input, InputKind};
 use super::metadata_files::MetadataFiles;
 use super::namespace::{Body, LoadedNamespace};
-use super::input::{Input, InputKind};
 use super::walk::Walked;
 use super::wire::WireRead;
 use super::{Dataset, Error, Inputs, Needs, directories};
@@ -78,6 +78,9 @@ impl Dataset {
             self.provenance.append(&mut manifest.provenance);
             let live_reads = manifest.live_reads.drain(..);
             self.namespaces.extend(live_reads.map(|read| LoadedNamespace::from_live_read(read, input.name.clone())));
+            for read in manifest.api_reads.drain(..) {
+                self.namespaces.push(self.of_api_read(read, &self.schema_of_stored_policies(), &input.name));
+            }
         }
 
         self.looks_for_lost_policies = needs.dead_ledgers || inputs.recover_lost;
@@ -94,6 +97,7 @@ impl Dataset {
         self.scan_entries(walked, &bundles, gathered, (inputs, with_dead), progress)?;
         self.finish_layout();
         self.resolve_logs(inputs)?;
+        self.load_policy_nodes(inputs);
         self.add_findings(wire, inputs);
         Ok(())
     }

@@ -1,26 +1,67 @@
 //! One namespace's events, a page at a time, whichever kind of input they come from.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::content::Content;
 use super::events::{EventReader, Seen};
-use super::{Dataset, infer};
+use super::stored::StoredPolicies;
+use super::{Backend, Dataset, infer};
 use crate::bytes::Reader;
 use crate::changelog::{Assessment, Gap, GapKind, KnownPast, LiveRead, Log, Segment};
+use crate::policy::event::{Action, Event, Origin};
 use crate::policy::schema::SchemaId;
 use crate::pulsar::Position;
 use crate::pulsar::entry;
-use crate::replay_file;
+use crate::replay_file::{self, Block};
 
 const DELIVERED_PER_PAGE: usize = 1024;
+const RECORDS_PER_BLOCK: usize = 1024;
 
-/// A block of a replay file, or rows of JSON Lines encoded as one.
+/// A block of a replay file, or policy sets from JSON encoded as one.
 pub struct Records {
     pub content: Content,
     pub range: Range<usize>,
     pub schema: SchemaId,
+}
+
+/// Gathers one namespace's policy sets into blocks.
+#[derive(Default)]
+pub(super) struct RecordsBuilder {
+    full: Vec<Records>,
+    /// Each with its number of records.
+    open: BTreeMap<SchemaId, (Block, usize)>,
+}
+
+impl RecordsBuilder {
+    pub fn push(&mut self, schema: SchemaId, (topic, global): (&str, bool), payload: &[u8]) {
+        let (block, count) = self.open.entry(schema).or_default();
+        if *count == RECORDS_PER_BLOCK {
+            self.full.push(Records::of(schema, block));
+            block.clear();
+            *count = 0;
+        }
+        *count += 1;
+        let (topic, origin) = (topic.as_bytes(), Origin::NOWHERE);
+        let event = Event { topic, payload, origin, schema: Some(schema), action: Action::Update, global };
+        let Ok(()) = block.push("", &event, |out| {
+            out.extend_from_slice(payload);
+            Ok::<_, Infallible>(())
+        });
+    }
+
+    pub fn finish(mut self) -> Vec<Records> {
+        self.full.extend(self.open.iter().map(|(schema, (block, _))| Records::of(*schema, block)));
+        self.full
+    }
+}
+
+impl Records {
+    fn of(schema: SchemaId, block: &Block) -> Self {
+        Records { range: 0..block.bytes().len(), content: Content::Owned(Arc::new(block.bytes().to_vec())), schema }
+    }
 }
 
 /// Where a namespace's events are.
@@ -28,6 +69,7 @@ pub enum Body {
     Log(Box<Log>),
     LiveRead(LiveRead),
     Records(Vec<Records>),
+    Stored(Box<StoredPolicies>),
 }
 
 /// A stored ledger, and a schema version that its events name.
@@ -83,6 +125,15 @@ impl LoadedNamespace {
         match &self.body {
             Body::Log(log) => Some(log.history),
             Body::LiveRead(live_read) => Some(KnownPast::of_live_read(live_read)),
+            Body::Records(_) | Body::Stored(_) => None,
+        }
+    }
+
+    /// Where its cluster keeps its policies. `None` for a file of records, which does not say.
+    pub fn backend(&self) -> Option<Backend> {
+        match &self.body {
+            Body::Log(_) | Body::LiveRead(_) => Some(Backend::Log),
+            Body::Stored(stored) => Some(stored.backend),
             Body::Records(_) => None,
         }
     }
@@ -116,6 +167,7 @@ impl Dataset {
                 live_read.partitions.iter().map(|partition| delivered_pages(partition)).collect()
             }
             Body::Records(blocks) => vec![blocks.iter().map(Page::Records).collect()],
+            Body::Stored(stored) => vec![stored.records.iter().map(Page::Records).collect()],
         }
     }
 

@@ -91,8 +91,10 @@ impl Walked {
         files: &mut Vec<Input>,
         progress: &dyn Progress,
     ) -> Result<(), Error> {
-        let head = expansion::read_head(&mut stream, limits::TEXT_HEAD_BYTES).map_err(|error| input.unreadable(error))?;
-        let first_block = expansion::decompressed(&head[..]).and_then(|plain| expansion::read_head(plain, archive::BLOCK));
+        let head =
+            expansion::read_head(&mut stream, limits::TEXT_HEAD_BYTES).map_err(|error| input.unreadable(error))?;
+        let first_block =
+            expansion::decompressed(&head[..]).and_then(|plain| expansion::read_head(plain, archive::BLOCK));
         let stream = io::Cursor::new(head).chain(stream);
         if first_block.is_ok_and(|block| archive::is_tar(&block)) {
             progress.begin("unpacking", 0, Unit::Bytes);

@@ -12,7 +12,8 @@ use crate::support::{Run, Scratch, assert_converts, bookies_and, capture, comman
 
 /// What GNU tar makes of these parts of `root`.
 fn tar(flags: &str, root: &Path, parts: &[&str]) -> Vec<u8> {
-    let done = Command::new("tar").args(flags.split_whitespace()).args(["-cf", "-", "-C"]).arg(root).args(parts).output();
+    let done =
+        Command::new("tar").args(flags.split_whitespace()).args(["-cf", "-", "-C"]).arg(root).args(parts).output();
     let done = done.unwrap();
     assert!(done.status.success(), "{done:?}");
     done.stdout
@@ -71,7 +72,9 @@ fn every_kind_of_tar_gives_what_the_folder_gives_by_every_way_in() {
 #[test]
 fn each_hosts_archive_stays_a_folder_of_its_own() {
     let (scratch, busy) = (Scratch::new(), capture("busy-2.7.4"));
-    let of_host = |folder: PathBuf| scratch.write(Path::new("hosts").join(folder.file_name().unwrap()), tar("-z", &folder, &["."]));
+    let of_host = |folder: PathBuf| {
+        scratch.write(Path::new("hosts").join(folder.file_name().unwrap()), tar("-z", &folder, &["."]))
+    };
     let archives: Vec<_> = bookies_and(&busy, &["zookeeper"]).into_iter().map(of_host).collect();
     assert_converts(&busy, &archives, "2.8.4", &[], "complete");
     for flags in ["", "-z"] {
@@ -117,7 +120,8 @@ fn no_member_is_written_under_its_name_and_a_later_one_replaces_an_earlier() {
     let members = [("../0.log", &one_policy(1)[..]), (&outside, b"noise"), ("0.log", &one_policy(2))];
     let archive = scratch.write("in/archive", zstd(&tar_of(&members)));
     let mut cat = command("cat", &[&archive]);
-    let rows = Run::of(cat.current_dir(scratch.path("in")).env("TMPDIR", scratch.path("in")), b"").exits(0).json_lines();
+    let rows =
+        Run::of(cat.current_dir(scratch.path("in")).env("TMPDIR", scratch.path("in")), b"").exits(0).json_lines();
     assert_eq!((rows.len(), &rows[0]["policies"]["messageTTLInSeconds"]), (1, &json!(2)));
     assert_eq!(files(scratch.root()), [archive]);
 }
@@ -126,7 +130,8 @@ fn no_member_is_written_under_its_name_and_a_later_one_replaces_an_earlier() {
 fn links_within_an_archive_are_followed_and_one_that_leaves_it_is_named() {
     let scratch = Scratch::new();
     let copy = scratch.copy(&capture("simple-2.7.4"));
-    let [of_journals, of_ledgers] = ["journal", "ledgers"].map(|part| copy.join(format!("bookie0/{part}/current/VERSION")));
+    let [of_journals, of_ledgers] =
+        ["journal", "ledgers"].map(|part| copy.join(format!("bookie0/{part}/current/VERSION")));
     std::os::unix::fs::symlink("/outside", copy.join("bookie0/elsewhere")).unwrap();
     for is_hard in [true, false] {
         fs::remove_file(&of_ledgers).unwrap();

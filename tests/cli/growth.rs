@@ -11,7 +11,9 @@ use crate::support::{Scratch, run, run_after};
 fn compressed(key: &str, payload: &[u8]) -> Vec<u8> {
     let mut metadata = Vec::new();
     protobuf::string::encode(6, &key.to_owned(), &mut metadata);
-    [(8, 3), (9, payload.len() as u64)].iter().for_each(|(tag, value)| protobuf::uint64::encode(*tag, value, &mut metadata));
+    [(8, 3), (9, payload.len() as u64)]
+        .iter()
+        .for_each(|(tag, value)| protobuf::uint64::encode(*tag, value, &mut metadata));
     protobuf::bytes::encode(16, &vec![0; 8], &mut metadata);
     [&(metadata.len() as u32).to_be_bytes()[..], &metadata, &zstd::encode_all(payload, 1).unwrap()].concat()
 }
@@ -27,7 +29,10 @@ fn superseded_compressed_events_are_not_kept() {
     let input = [scratch.write("0.log", log.bytes)];
     let rows = run_after("ulimit -d 131072", "cat --threads 2", &input).exits(0).json_lines();
     assert_eq!(Vec::from_iter(rows.iter().map(|row| &row["policies"]["maxMessageSize"])), [2, 1]);
-    assert_eq!(run_after("ulimit -d 131072", "check --threads 2 --json", &input).exits(3).json()["totals"]["events"], 42);
+    assert_eq!(
+        run_after("ulimit -d 131072", "check --threads 2 --json", &input).exits(3).json()["totals"]["events"],
+        42
+    );
 }
 
 #[test]
@@ -57,7 +62,11 @@ fn each_of_many_gaps_names_the_topics_before_it() {
     let at = memchr::memmem::find(&template, b"99999").unwrap();
     for entry in 1..20_000 {
         let number = format!("{:05}", 20_000 - entry);
-        log.publish(1, &format!("persistent://t/n/x{number}"), &[&template[..at], number.as_bytes(), &template[at + 5..]].concat());
+        log.publish(
+            1,
+            &format!("persistent://t/n/x{number}"),
+            &[&template[..at], number.as_bytes(), &template[at + 5..]].concat(),
+        );
         let last = log.bytes.len() - 1;
         log.bytes[last] ^= u8::from(entry % 25 == 7);
     }
@@ -78,7 +87,8 @@ fn each_of_many_gaps_names_the_topics_before_it() {
 fn json_with_too_many_values_is_refused_before_it_is_parsed() {
     let scratch = Scratch::new();
     for item in ["{\"ledgerId\":1},", "0,"] {
-        let stats = format!("{{\"lastConfirmedEntry\":\"1:1\",\"ledgers\":[{}0]}}", item.repeat((8 << 20) / item.len()));
+        let stats =
+            format!("{{\"lastConfirmedEntry\":\"1:1\",\"ledgers\":[{}0]}}", item.repeat((8 << 20) / item.len()));
         let refused = run_after("ulimit -d 131072", "inspect --threads 2", &[scratch.write("stats.json", stats)]);
         refused.exits(1).says("more than the limit of 500000 objects or 3000000 values");
     }
@@ -89,7 +99,8 @@ fn a_long_diff_is_printed_whole_and_in_order() {
     let scratch = Scratch::new();
     let topics: Vec<_> = (0..5000).map(|index| format!("persistent://t/n/x{index:04}")).collect();
     let side = |ttl: i32| {
-        let rows = topics.iter().map(|topic| json!({"topic": topic, "policies": {"messageTTLInSeconds": ttl}}).to_string());
+        let rows =
+            topics.iter().map(|topic| json!({"topic": topic, "policies": {"messageTTLInSeconds": ttl}}).to_string());
         scratch.write(ttl.to_string(), rows.collect::<String>())
     };
     let sides = [side(1), side(2)];

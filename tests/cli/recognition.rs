@@ -23,7 +23,8 @@ fn coloured(json: &str) -> String {
 
 #[test]
 fn no_name_inside_a_row_changes_what_the_file_is_taken_for() {
-    let words = ["ledgers", "lastConfirmedEntry", "getSchemaResponses", "--------- Lid=", "ledgerID: 1 LedgerMetadata{"];
+    let words =
+        ["ledgers", "lastConfirmedEntry", "getSchemaResponses", "--------- Lid=", "ledgerID: 1 LedgerMetadata{"];
     for word in words {
         let rows = cat(row(word, json!({"subscriptionPolicies": {word: {}}}))).exits(0).json_lines();
         assert_eq!(rows[0]["policies"]["subscriptionPolicies"], json!({word: {"dispatchRate": null}}));
@@ -43,7 +44,9 @@ fn no_name_inside_stats_changes_what_the_file_is_taken_for() {
 #[test]
 fn escape_codes_hide_nothing() {
     let [first, second] = ["a", "b"].map(|local| row(local, json!({"messageTTLInSeconds": 1})));
-    for text in [format!("{first}\n{}", coloured(&second)), coloured(&first) + &second, format!("{first}\n\x1bP\n{second}")] {
+    for text in
+        [format!("{first}\n{}", coloured(&second)), coloured(&first) + &second, format!("{first}\n\x1bP\n{second}")]
+    {
         assert_eq!(cat(text).exits(0).json_lines().len(), 2);
     }
     let (scratch, simple) = (Scratch::new(), capture("simple-2.7.4"));
@@ -59,7 +62,9 @@ fn escape_codes_hide_nothing() {
 #[test]
 fn a_line_around_json_is_noise_unless_it_has_a_key_of_a_row() {
     let [first, second] = ["a", "b"].map(|local| row(local, json!({"messageTTLInSeconds": 1, "maxMessageSize": 2})));
-    for noise in ["\"main\" #1 prio=5", "INFO config: {\"serviceUrl\": null}", "[WARN] {no}", "$ jq .topic", "100 --:--:--"] {
+    for noise in
+        ["\"main\" #1 prio=5", "INFO config: {\"serviceUrl\": null}", "[WARN] {no}", "$ jq .topic", "100 --:--:--"]
+    {
         assert_eq!(cat(format!("{noise}\n{first}{noise}\n{second}\n{noise}")).exits(0).json_lines().len(), 2);
     }
     let tails = (1..second.find("\"topic\"").unwrap()).map(|start| second[start..].to_owned());
@@ -98,7 +103,9 @@ fn every_shape_of_all_schema_versions_is_read() {
         json!({"name": "__change_events", "schema": encoded, "type": "AVRO"}),
         json!({"name": "__change_events", "schema": parsed, "type": "AVRO"}),
     ];
-    for saved in versions.iter().flat_map(|version| [format!("{version:#}\n{version:#}\n"), format!("[{version},{version}]")]) {
+    for saved in
+        versions.iter().flat_map(|version| [format!("{version:#}\n{version:#}\n"), format!("[{version},{version}]")])
+    {
         fs::write(folder.join("schemas.json"), saved).unwrap();
         assert_converts(&simple, &files(&folder), "2.8.4", &["acme/orders"], "complete");
     }
@@ -108,7 +115,8 @@ fn every_shape_of_all_schema_versions_is_read() {
 fn strays_in_a_walked_folder_are_skipped_and_counted() {
     let scratch = Scratch::new();
     let copy = scratch.copy(&capture("simple-2.7.4"));
-    let inputs = bookies_and(&copy, &["zookeeper", "admin"]).into_iter().filter(|path| path.exists()).collect::<Vec<_>>();
+    let inputs =
+        bookies_and(&copy, &["zookeeper", "admin"]).into_iter().filter(|path| path.exists()).collect::<Vec<_>>();
     let before = assert_converts(&copy, &inputs, "2.8.4", &[], "complete")["files"].take();
 
     let mut strays = Vec::new();
@@ -118,7 +126,8 @@ fn strays_in_a_walked_folder_are_skipped_and_counted() {
         if name.starts_with("log.") || name.starts_with("snapshot.") {
             names.extend([format!("{name}~"), format!("{name}.part"), format!("{name} (1)")]);
         }
-        strays.extend(names.into_iter().map(|name| (file.with_file_name(name), bytes[..bytes.len().min(700)].to_vec())));
+        strays
+            .extend(names.into_iter().map(|name| (file.with_file_name(name), bytes[..bytes.len().min(700)].to_vec())));
     }
     let logs = [
         "10:00 INFO stats {\"ledgers\": []}\n\"main\" #1 prio=5\n",
@@ -126,7 +135,11 @@ fn strays_in_a_walked_folder_are_skipped_and_counted() {
         "{\"level\":\"INFO\",\"stats\":{\"lastConfirmedEntry\":\"1:1\"}}\n{\"level\":",
         "{\"ledgers\": 5}",
     ];
-    strays.extend(logs.iter().enumerate().map(|(index, log)| (copy.join(format!("bookie0/broker{index}.log")), log.as_bytes().into())));
+    strays.extend(
+        logs.iter()
+            .enumerate()
+            .map(|(index, log)| (copy.join(format!("bookie0/broker{index}.log")), log.as_bytes().into())),
+    );
     strays.iter().for_each(|(path, bytes)| drop(scratch.write(path, bytes)));
     let after = assert_converts(&copy, &inputs, "2.8.4", &[], "complete")["files"].take();
     assert_eq!(after["read"], before["read"]);
@@ -137,7 +150,8 @@ fn strays_in_a_walked_folder_are_skipped_and_counted() {
 fn damaged_stats_in_a_walked_folder_are_no_stray() {
     let (scratch, simple) = (Scratch::new(), capture("simple-2.7.4"));
     let folder = scratch.copy(&simple.join("dumps/acme/orders"));
-    let stats = format!("{:#}", serde_json::from_slice::<Value>(&fs::read(folder.join("stats.json")).unwrap()).unwrap());
+    let stats =
+        format!("{:#}", serde_json::from_slice::<Value>(&fs::read(folder.join("stats.json")).unwrap()).unwrap());
     for (damaged, cause) in [(&stats[1..], "outside any JSON object"), (&stats[..stats.len() - 1], "cut short")] {
         fs::write(folder.join("stats.json"), damaged).unwrap();
         run("cat", &[&folder]).exits(1).says("stats.json, line").says(cause);

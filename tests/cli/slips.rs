@@ -19,7 +19,12 @@ fn what_matches_nothing_is_a_warning_in_every_command_and_under_quiet() {
     let scratch = Scratch::new();
     let input = log(&scratch, "0.log", &[("x", json!({"replicationClusters": ["east"]}))]);
     let (path, out) = (input.display(), scratch.path("out").display().to_string());
-    let converting = [format!("convert --force -o {out}"), format!("convert --history --force -o {out}"), "cat".into(), "check".into()];
+    let converting = [
+        format!("convert --force -o {out}"),
+        format!("convert --history --force -o {out}"),
+        "cat".into(),
+        "check".into(),
+    ];
     let converting = converting.map(|words| format!("{words} --to 4.2"));
     let reading = || converting.iter().cloned().chain(["inspect".into(), format!("diff {path}")]);
     let warnings = |words: &str, flags: &str| {
@@ -80,7 +85,10 @@ fn an_output_that_is_a_link_is_written_through_or_refused() {
 #[test]
 fn explain_shows_the_losses_that_convert_refuses() {
     let scratch = Scratch::new();
-    let (local, global) = (json!({"maxMessageSize": 1, "dispatcherPauseOnAckStatePersistentEnabled": true}), json!({"isGlobal": true, "maxMessageSize": 2}));
+    let (local, global) = (
+        json!({"maxMessageSize": 1, "dispatcherPauseOnAckStatePersistentEnabled": true}),
+        json!({"isGlobal": true, "maxMessageSize": 2}),
+    );
     for updates in [&[("x", local.clone()), ("x", global.clone())][..], &[("x", global)], &[("x", local)]] {
         let input = [log(&scratch, "0.log", updates)];
         for release in ["2.8", "3.0.7", "4.2"] {
@@ -123,7 +131,9 @@ fn any_text_that_can_be_a_secret_is_masked() {
         }})
     };
     let sides = [1, 2].map(|side| log(&scratch, &format!("{side}.log"), &[("x", offload(&format!("hunter{side}")))]));
-    for (words, inputs, code) in [("cat", &sides[..1], 0), ("explain t/n/x --to 4.2", &sides[..1], 0), ("diff", &sides, 3)] {
+    for (words, inputs, code) in
+        [("cat", &sides[..1], 0), ("explain t/n/x --to 4.2", &sides[..1], 0), ("diff", &sides, 3)]
+    {
         for json in ["", "--json"] {
             run(&format!("{words} {json}"), inputs).exits(code).says("********").never_says("hunter");
             let shown = run(&format!("{words} {json} --show-secrets"), inputs).exits(code);
@@ -142,7 +152,8 @@ fn a_secret_in_the_wrong_place_is_not_said_back() {
     // Nothing needs to answer here: each run ends before it connects.
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let host = listener.local_addr().unwrap();
-    let (url, bare, with_user) = (format!("http://{host}"), format!("ops:hunter2@{host}"), format!("http://ops:hunter2@{host}"));
+    let (url, bare, with_user) =
+        (format!("http://{host}"), format!("ops:hunter2@{host}"), format!("http://ops:hunter2@{host}"));
     let cases: [(&[&str], i32); 14] = [
         (&["inspect", &bare], 1),
         (&["inspect", &with_user], 1),

@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+pub use self::values::limits;
 use super::sets::PolicySets;
 use super::updates::Update;
 use super::{Objections, Problem, TargetCluster, examples, health};

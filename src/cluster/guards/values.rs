@@ -20,17 +20,21 @@ pub struct ValueGuard<'a> {
     topics: BTreeMap<String, Option<BTreeSet<String>>>,
 }
 
+/// What the cluster allows in a namespace with these `settings` of its own.
+pub fn limits(brokers: &TargetCluster, settings: &Value) -> Result<Limits, broker::Error> {
+    Ok(Limits {
+        bookies: brokers.bookie_count()?.map(|count| count as i64),
+        largest_quorums: QUORUMS.map(|(_, setting)| brokers.setting(setting)),
+        largest_message: brokers.setting("maxMessageSize"),
+        lacks_entry_filters: brokers.setting::<String>("entryFiltersDirectory").is_some_and(|path| path.is_empty()),
+        namespace_retention: settings["retention_policies"].clone(),
+    })
+}
+
 impl<'a> ValueGuard<'a> {
     /// `settings` are the namespace's own policies.
     pub fn new(brokers: &'a TargetCluster, settings: &Value) -> Result<Self, broker::Error> {
-        let limits = Limits {
-            bookies: brokers.bookie_count()?.map(|count| count as i64),
-            largest_quorums: QUORUMS.map(|(_, setting)| brokers.setting(setting)),
-            largest_message: brokers.setting("maxMessageSize"),
-            lacks_entry_filters: brokers.setting::<String>("entryFiltersDirectory").is_some_and(|path| path.is_empty()),
-            namespace_retention: settings["retention_policies"].clone(),
-        };
-        Ok(ValueGuard { brokers, limits, topics: BTreeMap::new() })
+        Ok(ValueGuard { brokers, limits: limits(brokers, settings)?, topics: BTreeMap::new() })
     }
 
     pub fn check(

@@ -25,6 +25,8 @@ const STANDSTILL: Duration = Duration::from_secs(5);
 pub struct LayoutWriter<'a> {
     brokers: &'a TargetCluster,
     prepared: &'a Prepared,
+    /// The namespaces whose topic policies go through the admin API, which takes them only for a topic that exists.
+    without_logs: &'a BTreeSet<String>,
     progress: &'a dyn Progress,
     refusals: Mutex<Vec<Problem>>,
 }
@@ -33,8 +35,13 @@ pub struct LayoutWriter<'a> {
 type PlacedTopic<'a> = (&'a str, &'a TopicWork<'a>);
 
 impl<'a> LayoutWriter<'a> {
-    pub fn new(brokers: &'a TargetCluster, prepared: &'a Prepared, progress: &'a dyn Progress) -> Self {
-        LayoutWriter { brokers, prepared, progress, refusals: Mutex::default() }
+    pub fn new(
+        brokers: &'a TargetCluster,
+        prepared: &'a Prepared,
+        without_logs: &'a BTreeSet<String>,
+        progress: &'a dyn Progress,
+    ) -> Self {
+        LayoutWriter { brokers, prepared, without_logs, progress, refusals: Mutex::default() }
     }
 
     pub fn into_refusals(self) -> Vec<Problem> {
@@ -151,10 +158,10 @@ impl<'a> LayoutWriter<'a> {
         self.brokers.target.release.stalls_on_idle_subscriptions()
     }
 
-    /// Whether the topic is made ahead of its policies, because they could keep it from being made.
+    /// Whether the topic is made ahead of its policies, because they need it or could keep it from being made.
     fn goes_ahead(&self, (namespace, work): PlacedTopic<'_>) -> bool {
         let traits = self.prepared.traits.by_topic.get(&work.name.full_name(namespace));
-        traits.is_some_and(|traits| traits.may_refuse)
+        self.without_logs.contains(namespace) || traits.is_some_and(|traits| traits.may_refuse)
     }
 
     pub fn create_topics_ahead_of_policies(&self, plan: &LayoutPlan<'_>) -> Result<(), Error> {

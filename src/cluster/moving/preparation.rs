@@ -50,7 +50,7 @@ pub fn run(
     }
     desired.namespaces.retain(|name, _| !own::is_namespace(name));
     let own = brokers.known_name().map_or_else(|| brokers.cluster.name(), Ok)?;
-    let (mapping, registered) = (destination.mapping()?, brokers.cluster.registered_clusters()?);
+    let (mapping, registered) = (desired.mapping.clone(), brokers.cluster.registered_clusters()?);
     // Files that know several clusters do not say which is theirs. The user's first mapping to the target does.
     let mapped_here = destination.cluster_map.iter().find(|(_, new)| *new == own).map(|(old, _)| old.clone());
     let source = layout.cluster.clone().or(mapped_here);
@@ -68,6 +68,7 @@ pub fn run(
     let converted = conversion.run(layout);
     let converted =
         converted.map_err(|NameClash([first, second, target])| Error::Collision { first, second, target })?;
+    desired.warn_of_unused_mappings();
     let present = read_present(brokers, &converted.layout, progress)?;
     let (view, traits) = (PolicyView::of(brokers, &own), AllTopicTraits::of(desired, &brokers.target)?);
     Ok(Prepared { report, converted, present, view, traits, mapping, source, registered })

@@ -96,7 +96,7 @@ fn mappings_and_selection_reach_tenants_grants_and_rates() {
         }},
     });
     let pair = |old: &str, new: &str| BTreeMap::from([(old.to_owned(), new.to_owned())]);
-    let mapping = Mapping { namespaces: pair("t/n", "u/m"), clusters: pair("west", "west") };
+    let mapping = Mapping { namespaces: pair("t/n", "u/m").into(), clusters: pair("west", "west").into() };
     let converted = convert(layout(&[(NAMESPACE, policies)]), "4.2", &mapping);
     let expected = json!({
         "replication_clusters": ["blue", "west"],

@@ -25,11 +25,13 @@ use crate::pipeline::{Folded, FoldedNamespace, Recovered};
 use crate::policy::release::TABLE;
 use crate::pulsar::names::Topic;
 use crate::shell;
-use crate::source::{self, live};
+use crate::source::policy_service::Expected;
+use crate::source::{self, Backend, live};
 
 /// One namespace, as a broker delivered it at one moment.
 pub struct Diagnosis {
     pub name: String,
+    pub backend: Backend,
     pub ailments: Vec<Ailment>,
     /// Why it is not shown to be healthy, beside any ailment.
     pub doubts: Vec<String>,
@@ -87,6 +89,7 @@ impl Diagnosis {
     fn new(name: &str) -> Self {
         Diagnosis {
             name: name.to_owned(),
+            backend: Backend::Log,
             ailments: Vec::new(),
             doubts: Vec::new(),
             updates: Vec::new(),
@@ -190,6 +193,9 @@ impl Examiner<'_> {
             }
             return Err(source::Error::NoSuchNamespace { namespace: name.into(), hint: String::new() }.into());
         };
+        if brokers.backend(name)? != Backend::Log {
+            return self.examine_without_log(name, history);
+        }
         let cluster_log = ClusterLog::of(name, brokers.cluster.read_log(name)?, Some(brokers.target.schema.clone()));
         let present = cluster_log.fold();
         let mut diagnosis = Diagnosis {
@@ -229,6 +235,33 @@ impl Examiner<'_> {
             let objections = guards::check(brokers, name, held, &published, self.allowed.risks)?;
             diagnosis.problems.extend(objections.problems);
             diagnosis.warnings.extend(objections.warnings);
+        }
+        Ok(diagnosis)
+    }
+
+    /// Every cure is one for a log, so such a namespace is only asked for its policies.
+    fn examine_without_log(&self, name: &str, history: History<'_>) -> Result<Diagnosis, Error> {
+        let TargetCluster { cluster, service, target, .. } = self.brokers;
+        let answers = ClusterLog::ask(cluster, service, name, &target.schema, &Expected::new())?;
+        let ClusterState { state, assessment, .. } = answers.fold();
+        let updates = self.brokers.convert(&answers.dataset.schemas, &state.live)?.0;
+        let mut diagnosis = Diagnosis { backend: answers.backend, updates, ..Diagnosis::new(name) };
+        if answers.backend == Backend::Other {
+            diagnosis.doubts.extend(assessment.doubts.iter().map(ToString::to_string));
+        }
+        if let Some(gap) = assessment.gaps.first() {
+            diagnosis.ailments.push(Ailment::unknown(gap));
+            diagnosis.problems.push(refusals::unknown_cause(name));
+        }
+        if history.unfinished.is_some() {
+            let remedy = "finish the `ledgerlift relocate` that began it. For a namespace that is to keep its log, set \
+                          systemTopicEnabled=true, restart the brokers, and run this again";
+            diagnosis.ailments.push(unfinished());
+            diagnosis.problems.push(Problem::new(
+                "unfinished",
+                format!("{name}: the brokers use no log for it"),
+                remedy,
+            ));
         }
         Ok(diagnosis)
     }

@@ -39,6 +39,9 @@ pub struct Begun {
     pub first_schema_version: i64,
     /// Whether the saved state is known to lack policies.
     is_salvaged: bool,
+    /// A relocation has verified the policies in the metadata store, and may have deleted a part of the log.
+    #[serde(default)]
+    pub is_in_store: bool,
     /// In the order in which they are put back.
     originals: Vec<Setting>,
 }
@@ -105,16 +108,23 @@ impl Journal {
                 state_file,
                 first_schema_version: first_schema_version.max(earlier.first_schema_version),
                 is_salvaged: is_salvaged || earlier.is_salvaged,
+                is_in_store: earlier.is_in_store,
                 originals: earlier.originals.iter().map(|original| to_restore(original, &policies)).collect(),
             },
             None => {
                 let originals = discarding_settings(&policies, |name| brokers.setting(name));
-                Begun { state_file, first_schema_version, is_salvaged, originals }
+                Begun { state_file, first_schema_version, is_salvaged, is_in_store: false, originals }
             }
         };
         self.record.namespaces.insert(namespace.to_owned(), begun.clone());
         write_record(&self.path, &self.record)?;
         Ok(begun.originals.iter().rev().try_for_each(|setting| brokers.cluster.apply(namespace, &relaxed(setting)))?)
+    }
+
+    pub fn record_in_store(&mut self, namespace: &str) -> Result<(), Error> {
+        let Some(begun) = self.record.namespaces.get_mut(namespace) else { return Ok(()) };
+        begun.is_in_store = true;
+        write_record(&self.path, &self.record)
     }
 
     /// For a namespace whose policies are served again: puts its settings back, and strikes it out. Where policies are

@@ -12,9 +12,8 @@ use crate::cluster::updates::Update;
 use crate::cluster::{Problem, TargetCluster, examples};
 use crate::pipeline::FoldedNamespace;
 use crate::policy::event::Event;
+use crate::source::PolicyService;
 
-/// The service of PIP-469.
-const METADATA_STORE_SERVICE: &str = "MetadataStoreTopicPoliciesService";
 const READ_BOOKIES: &str = "read the bookies, with --from-bookies or with zk:HOST:PORT as an input";
 const PASS_FILES: &str = "pass the bookies' journal and ledger directories and ZooKeeper's data directory as inputs";
 const OR_SALVAGE: &str = "If nothing holds those policies any more, --salvage goes on without them";
@@ -209,13 +208,13 @@ impl<'a> Refusals<'a> {
             let problem = format!("it belongs to {}, and not to this cluster", clusters.join(", "));
             return self.refuse("no-namespace", problem, "repair it there, or leave it out");
         }
-        let service = self.brokers.setting::<String>("topicPoliciesServiceClassName").unwrap_or_default();
-        if service.ends_with(METADATA_STORE_SERVICE)
+        if self.brokers.service != PolicyService::Log
             && (diagnosis.partitions.is_empty() || !diagnosis.plan.delete.is_empty())
         {
             let problem = "these brokers keep the policies of a namespace without a log in the metadata store, so creating \
                            or deleting its log would hide them";
-            return self.refuse("metadata-store", problem, "set its policies through the admin API, or leave it out");
+            let remedy = "set its policies through the admin API, or leave it out";
+            return self.refuse("metadata-store", problem, remedy);
         }
         let Some(logs) = examples(diagnosis.plan.delete.iter().map(|log| log.local())) else { return };
         let elsewhere =
@@ -226,13 +225,7 @@ impl<'a> Refusals<'a> {
                  could overwrite their policies"
             );
             self.refuse("replicated", problem, elsewhere);
-        } else if let Some(topics) = examples(
-            diagnosis.updates.iter().filter(|update| self.replicates(update, &own)).map(|update| &update.topic),
-        ) {
-            let problem = format!(
-                "only a topic policy replicates {topics}. While that is away, a broker would delete the replicator's \
-                 cursor, and with it the messages that are not yet copied"
-            );
+        } else if let Some(problem) = replicated_by_policy(self.brokers, &diagnosis.updates) {
             self.refuse("replicated", problem, elsewhere);
         } else if !self.allowed.rebuild {
             let has_bookie_trouble =
@@ -245,12 +238,22 @@ impl<'a> Refusals<'a> {
             self.refuse("needs-rebuild", problem, format!("{first}add --rebuild; the policies are saved first"));
         }
     }
+}
 
-    fn replicates(&self, update: &Update, own: &str) -> bool {
-        let policies = self.brokers.target.schema.policies(&update.payload).unwrap_or_default();
-        names(&policies["replicationClusters"]).iter().any(|cluster| cluster != own)
+/// What would be lost while these policies are away, if any of them makes a topic replicate.
+pub fn replicated_by_policy(brokers: &TargetCluster, updates: &[Update]) -> Option<String> {
+    let own = brokers.known_name().unwrap_or_default();
+    let replicates = |update: &&Update| {
+        let policies = brokers.target.schema.policies(&update.payload).unwrap_or_default();
+        names(&policies["replicationClusters"]).iter().any(|cluster| *cluster != own)
             || !names(&policies["shadowTopics"]).is_empty()
-    }
+    };
+    examples(updates.iter().filter(replicates).map(|update| &update.topic)).map(|topics| {
+        format!(
+            "only a topic policy replicates {topics}. While that is away, a broker would delete the replicator's \
+             cursor, and with it the messages that are not yet copied"
+        )
+    })
 }
 
 fn names(list: &Value) -> Vec<String> {

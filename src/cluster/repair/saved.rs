@@ -19,6 +19,8 @@ use crate::pipeline::{self, Folded, Validation};
 use crate::pulsar::Position;
 use crate::source::{Inputs, Needs};
 
+pub const DEFAULT_STATE_FILE: &str = "ledgerlift-repair.avro";
+
 /// A state file, as it was read from the disk.
 pub struct Saved {
     pub path: PathBuf,
@@ -31,23 +33,35 @@ pub struct Saved {
 impl Saved {
     /// Writes these namespaces' policies and foreign messages under a name like `wanted`, and reads the policies back.
     pub fn write(brokers: &TargetCluster, wanted: &Path, diagnoses: &[&Diagnosis]) -> Result<Self, Error> {
-        let path = unused_name(wanted);
         let states: Vec<_> = diagnoses
             .iter()
-            .map(|diagnosis| (diagnosis.name.as_str(), diagnosis.verdict, diagnosis.updates.iter().collect()))
+            .map(|diagnosis| (diagnosis.name.as_str(), diagnosis.verdict, &diagnosis.updates[..]))
             .collect();
-        brokers.save(&path, &states)?;
-        let mut saved = Saved::read(brokers, &path)?;
-
+        let mut saved = Saved::write_policies(brokers, wanted, &states)?;
         let foreign: Vec<_> = diagnoses.iter().flat_map(|diagnosis| &diagnosis.foreign).collect();
         if !foreign.is_empty() {
-            let file = unused_name(&path.with_extension("foreign.jsonl"));
+            let file = unused_name(&saved.path.with_extension("foreign.jsonl"));
             write_foreign(&file, &foreign).map_err(|source| Error::write(&file, source))?;
             saved.foreign = foreign.iter().map(|message| message.position).collect();
             saved.foreign_file = Some(file);
         }
-        match diagnoses.iter().find(|diagnosis| !saved.holds(diagnosis)) {
-            Some(Diagnosis { name, .. }) => Err(unusable(&path, format!("{name} does not read back as it was saved"))),
+        Ok(saved)
+    }
+
+    /// Writes these namespaces' policies, which are in order of their names, and reads them back.
+    pub fn write_policies(
+        brokers: &TargetCluster,
+        wanted: &Path,
+        states: &[(&str, Verdict, &[Update])],
+    ) -> Result<Self, Error> {
+        let path = unused_name(wanted);
+        brokers.save(
+            &path,
+            &Vec::from_iter(states.iter().map(|&(name, verdict, updates)| (name, verdict, updates.iter().collect()))),
+        )?;
+        let saved = Saved::read(brokers, &path)?;
+        match states.iter().find(|(name, _, updates)| !saved.has_exactly(name, updates)) {
+            Some((name, ..)) => Err(unusable(&path, format!("{name} does not read back as it was saved"))),
             None => Ok(saved),
         }
     }
@@ -72,12 +86,16 @@ impl Saved {
         self.namespaces.get(namespace).map_or(Verdict::Complete, |(verdict, _)| *verdict)
     }
 
-    /// Whether it has exactly the diagnosis's policies, and all of its foreign messages.
-    pub fn holds(&self, diagnosis: &Diagnosis) -> bool {
+    fn has_exactly(&self, namespace: &str, updates: &[Update]) -> bool {
         let by_subject = |updates| {
             <[Update]>::iter(updates).map(|update| (update.subject(), &update.payload)).collect::<BTreeMap<_, _>>()
         };
-        self.updates(&diagnosis.name).is_some_and(|saved| by_subject(saved) == by_subject(&diagnosis.updates))
+        self.updates(namespace).is_some_and(|saved| by_subject(saved) == by_subject(updates))
+    }
+
+    /// Whether it has exactly the diagnosis's policies, and all of its foreign messages.
+    pub fn holds(&self, diagnosis: &Diagnosis) -> bool {
+        self.has_exactly(&diagnosis.name, &diagnosis.updates)
             && diagnosis.foreign.iter().all(|message| self.foreign.contains(&message.position))
     }
 }

@@ -9,6 +9,7 @@ use crate::cluster::updates::{Encoder, Update};
 use crate::pipeline::{Change, change};
 use crate::policy::event::Event;
 use crate::policy::meaning::{CanonicalPolicies, FieldDifference};
+use crate::source::Backend;
 use crate::state::{Comparison, Relation};
 
 /// The plan for one namespace, in policy sets.
@@ -17,6 +18,8 @@ use crate::state::{Comparison, Relation};
 pub struct Namespace {
     /// As `tenant/namespace`.
     pub namespace: String,
+    /// Where the cluster keeps its policies.
+    pub backend: Backend,
     /// The cluster has none for them.
     pub create: u64,
     /// The cluster has others for them.
@@ -84,6 +87,12 @@ pub struct NamespacePlan {
     /// Each set that the cluster has with other values: its topic, whether it is global, and the fields, unmasked, with
     /// the desired value as `a`.
     pub differing: Vec<(String, bool, Vec<FieldDifference>)>,
+}
+
+impl NamespacePlan {
+    pub fn needs_a_log(&self) -> bool {
+        self.summary.backend == Backend::Log && !self.updates.is_empty()
+    }
 }
 
 pub fn for_namespace(

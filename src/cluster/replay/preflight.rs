@@ -6,17 +6,19 @@ use serde_json::Value;
 
 use super::plan::{self, Choices, NamespacePlan};
 use crate::Error;
-use crate::broker::{self, Served, policy_routes};
+use crate::broker::{self, Served, policy_api, policy_routes};
 use crate::changelog::Verdict;
 use crate::cluster::desired::{Desired, DesiredState};
 use crate::cluster::guards::{self, Accepted};
 use crate::cluster::health::{self, AilmentKind};
-use crate::cluster::log::{ClusterLog, ClusterState};
+use crate::cluster::log::ClusterState;
 use crate::cluster::problem::lost_fields;
 use crate::cluster::sets::PolicySets;
 use crate::cluster::{Objections, Problem, TargetCluster, examples};
+use crate::policy::meaning::FieldDifference;
 use crate::progress::{Progress, Unit};
 use crate::pulsar::names::{LogName, Topic};
+use crate::source::{Backend, PolicyService};
 
 /// What the user asked for, as far as the checks depend on it.
 pub struct PreflightOptions<'a> {
@@ -70,6 +72,11 @@ pub fn run(
         all.plans.extend(plans);
         all.logs.extend(logs);
         all.objections.extend(objections);
+    }
+    if let PolicyService::Unknown(class) = &brokers.service {
+        all.objections.warnings.push(format!(
+            "the brokers keep policies with {class}, which this ledgerlift does not know. It goes through the admin API"
+        ));
     }
     if all.plans.iter().flat_map(|plan| &plan.updates).any(|update| update.global) {
         let warning = "global policies change, here and on the clusters that their namespaces replicate to";
@@ -178,7 +185,7 @@ fn check_namespace(
             "{name} expires idle subscriptions, and so will delete the hold: turn that off, or set unlimited retention"
         ));
     }
-    let cluster_log = match read_log(brokers, name) {
+    let cluster_log = match brokers.read(name, desired.sets())? {
         Ok(cluster_log) => cluster_log,
         Err(error) => {
             objections.problems.push(refusal(brokers, name, error)?);
@@ -192,7 +199,11 @@ fn check_namespace(
     }
 
     let present = PolicySets::of_log(&present);
-    let plan = plan::for_namespace(brokers.encoder(), desired, present, request.choices)?;
+    let mut plan = plan::for_namespace(brokers.encoder(), desired, present, request.choices)?;
+    plan.summary.backend = cluster_log.backend;
+    if cluster_log.backend != Backend::Log {
+        objections.warnings.extend(limits_of_admin_api(&plan, request.choices.prune.is_some()));
+    }
     if !plan.updates.is_empty()
         && let Err(error) = try_a_producer(brokers, &cluster_log.delivered)
     {
@@ -215,11 +226,17 @@ fn check_namespace(
     Ok(())
 }
 
-fn read_log(brokers: &TargetCluster, namespace: &str) -> Result<ClusterLog, broker::Error> {
-    if brokers.planned_namespaces.contains_key(namespace) {
-        return Ok(ClusterLog::of(namespace, broker::DeliveredLog::default(), None));
-    }
-    ClusterLog::read(&brokers.cluster, namespace)
+/// What a plan that goes through the admin API does otherwise than it says.
+fn limits_of_admin_api(plan: &NamespacePlan, prunes: bool) -> impl Iterator<Item = String> {
+    let is_unset = |field: &FieldDifference| policy_api::SWITCHES.contains(&field.path.as_str()) && field.a.is_null();
+    let switched = plan.differing.iter().filter(|(.., fields)| fields.iter().any(is_unset));
+    let switched = examples(switched.map(|(topic, ..)| topic)).map(|topics| {
+        format!("{topics}: the admin API cannot unset {}, and turns it off", policy_api::SWITCHES.join(" or "))
+    });
+    let name = &plan.summary.namespace;
+    let unseen =
+        prunes.then(|| format!("in {name}, --prune clears only what belongs to topics and subscriptions that exist"));
+    switched.into_iter().chain(unseen)
 }
 
 /// Only a producer shows whether the role may publish. One with the latest stored schema stores nothing.

@@ -17,7 +17,7 @@ use crate::cluster::desired::{self, Desired};
 use crate::cluster::updates::{Encoder, Update};
 use crate::output::Output;
 use crate::replay_file::SavedFrom;
-use crate::source::{self, Dataset, Needs};
+use crate::source::{self, Backend, Dataset, Needs};
 use crate::{Error, Inputs, pipeline};
 
 /// By namespace, then by topic and scope.
@@ -65,6 +65,9 @@ impl UndoFile {
         if inputs.iter().any(|input| source::is_same_file(path, input)) {
             return Err(unfit("is the file to be replayed".into()));
         }
+        if path.is_symlink() {
+            return Err(unfit("is a link, and an earlier undo file could not be kept beside it".into()));
+        }
         Output::create(path, true).map_err(|error| unfit(format!("cannot be written: {error}")))?;
         let mut sets = SavedSets::new();
         for plan in plans {
@@ -89,6 +92,13 @@ impl UndoFile {
         }
         if is_same_replay && is_unfinished {
             let mut saved = read(&dataset, &file, encoder).map_err(unreadable)?;
+            // The admin API sets one policy at a time, so a set that was saved may be half written by now.
+            for plan in plans.iter().filter(|plan| plan.summary.backend != Backend::Log) {
+                let name = &plan.summary.namespace;
+                if let Some((needed, saved)) = sets.get_mut(name).zip(saved.get(name)) {
+                    needed.retain(|subject, _| !saved.contains_key(subject));
+                }
+            }
             if holds(&saved, &sets) {
                 return Ok(undo);
             }

@@ -20,7 +20,7 @@ pub fn open_logs(brokers: &TargetCluster, checked: &mut Checked) -> Result<Vec<P
         }
         Ok(logs)
     };
-    let written: Vec<_> = checked.plans.iter().filter(|plan| !plan.updates.is_empty()).collect();
+    let written: Vec<_> = checked.plans.iter().filter(|plan| plan.needs_a_log()).collect();
     let opened = brokers.cluster.for_each(&written, |plan| match open(plan) {
         Ok(logs) => Ok(Ok((plan.summary.namespace.clone(), logs))),
         Err(error) => preflight::refusal(brokers, &plan.summary.namespace, error).map(Err),
@@ -35,19 +35,17 @@ pub fn open_logs(brokers: &TargetCluster, checked: &mut Checked) -> Result<Vec<P
     Ok(problems)
 }
 
-/// Publishes every plan's updates, after [`open_logs`].
+/// Writes every plan's updates, after [`open_logs`]. Gives what the admin API refused.
 pub fn publish(
     brokers: &TargetCluster,
     checked: &Checked,
     rate: Option<NonZeroU32>,
     progress: &dyn Progress,
-) -> Result<(), Error> {
+) -> Result<Vec<broker::Error>, Error> {
     progress.begin("publishing", checked.events() as u64, Unit::Items);
     let throttle = brokers.throttle(rate, progress);
-    brokers.cluster.for_each(&checked.plans, |plan| {
-        let logs = checked.logs.get(&plan.summary.namespace).map_or(&[][..], Vec::as_slice);
-        brokers.protect(logs)?;
-        brokers.publish(logs, &plan.updates, &throttle)
+    let refusals = brokers.cluster.for_each(&checked.plans, |plan| {
+        brokers.write(plan, checked.logs.get(&plan.summary.namespace).map_or(&[][..], Vec::as_slice), &throttle)
     })?;
-    Ok(())
+    Ok(refusals.concat())
 }

@@ -8,13 +8,16 @@ use super::{Cause, Causes, Checker, REWRITE};
 use crate::pipeline::folded::FoldedNamespace;
 use crate::policy::broker_reading::{self, BrokerDecoder, SchemaRefusal, SchemaSettings, Unreadable};
 use crate::policy::schema::SchemaId;
-use crate::source::{Body, Seen};
+use crate::source::{Backend, Body, Seen};
 
 /// A log's latest schema, and all that it stores.
 pub(super) type StoredSchemas = (SchemaId, Vec<Option<SchemaId>>);
 
 impl<'a> Checker<'a> {
     pub(super) fn in_place(&self, namespace: &FoldedNamespace<'a>) -> Causes {
+        if matches!(namespace.source.body, Body::Stored(_)) {
+            return self.without_log(namespace);
+        }
         let dataset = self.folded.dataset;
         let pages = dataset.pages(namespace.source).concat();
         let idle_decoders = || self.decoders.lock().unwrap_or_else(PoisonError::into_inner);
@@ -37,13 +40,25 @@ impl<'a> Checker<'a> {
         causes
     }
 
+    fn without_log(&self, namespace: &FoldedNamespace<'_>) -> Causes {
+        let (mut causes, release) = (Causes::default(), self.conversion.target.release);
+        let is_in_store =
+            namespace.source.backend() == Some(Backend::MetadataStore) && !namespace.state.live.is_empty();
+        if is_in_store && !release.has_metadata_store_service() {
+            let summary = "after a change of release in place, brokers do not see these policies in the metadata store";
+            let remedy = "move them first, with `ledgerlift relocate --into log`";
+            causes.add(Cause::blocker("metadata-store", summary, remedy), &namespace.source.name);
+        }
+        causes
+    }
+
     /// The inputs do not say what schema settings the namespace has, so Pulsar's defaults are assumed.
     fn rejected_schema(&self, namespace: &FoldedNamespace<'_>) -> Option<Cause> {
         let schemas = &self.folded.dataset.schemas;
         let stored: Vec<_> = match &namespace.source.body {
             Body::Log(log) => log.schemas.by_version.values().map(|text| &**text).collect(),
             Body::LiveRead(live_read) => live_read.schemas.values().map(String::as_str).collect(),
-            Body::Records(_) => Vec::new(),
+            Body::Records(_) | Body::Stored(_) => Vec::new(),
         };
         let newest_writer = || namespace.state.live.iter().max_by_key(|event| event.origin)?.schema;
         let stored: Vec<_> = stored.into_iter().map(|text| schemas.add_text(text).ok()).collect();

@@ -43,7 +43,8 @@ pub fn run<'a>(
     cluster: Option<&'a str>,
     progress: &dyn Progress,
 ) -> Result<Vec<Finding>, Error> {
-    let checker = Checker { folded, conversion, cluster, decoders: Mutex::default(), schema_refusals: Mutex::default() };
+    let checker =
+        Checker { folded, conversion, cluster, decoders: Mutex::default(), schema_refusals: Mutex::default() };
     let check_namespace = |namespace| {
         Ok::<_, Error>(checker.in_place(namespace).merge(checker.ledgers(namespace)).merge(checker.stored(namespace)?))
     };

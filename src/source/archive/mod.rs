@@ -143,7 +143,11 @@ impl<'a> Unpacker<'a> {
     ) -> Result<(), Error> {
         for entry in entries {
             let mut entry = entry.map_err(|source| self.unreadable(root, tracker.explain(source)))?;
-            let size = if entry.header().entry_type().is_gnu_sparse() { entry.header().entry_size() } else { Ok(entry.size()) };
+            let size = if entry.header().entry_type().is_gnu_sparse() {
+                entry.header().entry_size()
+            } else {
+                Ok(entry.size())
+            };
             tracker.expect_data(size.map_err(|source| self.unreadable(root, source))?);
             let described = SparseFile::of(&mut entry).and_then(|sparse| {
                 let name = sparse.as_ref().and_then(|sparse| sparse.name.clone());
@@ -180,7 +184,11 @@ impl<'a> Unpacker<'a> {
             EntryType::GNUSparse if !is_unwanted => return self.read_file(entry, path, false),
             EntryType::Regular | EntryType::Continuous if !is_unwanted => {}
             _ => {
-                let passed = if kind.is_gnu_sparse() || stored.is_some() { Ok(0) } else { self.expansion.copy(entry, io::sink()) };
+                let passed = if kind.is_gnu_sparse() || stored.is_some() {
+                    Ok(0)
+                } else {
+                    self.expansion.copy(entry, io::sink())
+                };
                 return passed.map(|_| Some(Member::Skipped)).map_err(|source| self.unreadable(path, source));
             }
         }
@@ -218,7 +226,8 @@ impl<'a> Unpacker<'a> {
             let passed = self.expansion.copy(head.chain(file.take(if must_pass { u64::MAX } else { 0 })), io::sink());
             return passed.map(|_| Some(Member::Skipped)).map_err(|source| self.unreadable(path, source));
         }
-        let size = self.expansion.copy(head.chain(rest), &mut self.spool).map_err(|source| self.unreadable(path, source))?;
+        let size =
+            self.expansion.copy(head.chain(rest), &mut self.spool).map_err(|source| self.unreadable(path, source))?;
         let start = self.spooled;
         self.spooled += size as usize;
         Ok(Some(Member::Spooled(start..self.spooled)))
@@ -231,10 +240,14 @@ impl<'a> Unpacker<'a> {
         let (mut unpacked, paths) = (Unpacked::default(), Arc::new(std::mem::take(&mut self.paths)));
         for (path, member) in &self.members {
             let member = match member {
-                Member::Link(Some(target)) if paths.contains(&self.archive.path.join(target)) => self.members.get(target),
+                Member::Link(Some(target)) if paths.contains(&self.archive.path.join(target)) => {
+                    self.members.get(target)
+                }
                 Member::Link(_) => {
                     let link = self.name(path);
-                    unpacked.notes.push(format!("{link} is a link to something outside the archive. `tar -h` packs that too"));
+                    unpacked
+                        .notes
+                        .push(format!("{link} is a link to something outside the archive. `tar -h` packs that too"));
                     None
                 }
                 member => Some(member),

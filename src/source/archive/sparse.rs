@@ -66,7 +66,8 @@ impl SparseFile {
             stored.read_exact(&mut vec![0; (read.next_multiple_of(BLOCK as u64) - read) as usize])?;
         }
         let stretches: Vec<_> = self.map.as_chunks().0.iter().copied().chain([[self.size, 0]]).collect();
-        let is_in_order = |[[offset, size], [next, _]]: &[[u64; 2]; 2]| offset.checked_add(*size).is_some_and(|end| end <= *next);
+        let is_in_order =
+            |[[offset, size], [next, _]]: &[[u64; 2]; 2]| offset.checked_add(*size).is_some_and(|end| end <= *next);
         if !stretches.array_windows().all(is_in_order) {
             return Err(damaged());
         }

@@ -40,7 +40,10 @@ impl Tracker {
         match () {
             () if self.has_failed.get() => error,
             () if self.has_ended.get() => ErrorKind::UnexpectedEof.into(),
-            () => io::Error::other(format!("the archive has a damaged header before offset {}. Copy it again", self.position.get())),
+            () => io::Error::other(format!(
+                "the archive has a damaged header before offset {}. Copy it again",
+                self.position.get()
+            )),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Keeps what the bookies send in a temporary file of records, which the store then reads like an entry log.
 
-use std::io::Write;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 
 use super::ledger::{LedgerReader, Received, WantedLedger};

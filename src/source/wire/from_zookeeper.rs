@@ -14,6 +14,8 @@ use crate::zk::LiveZooKeeper;
 use crate::zookeeper::{LiveNode, Moment};
 
 const PARTITIONED_TOPICS: &str = "/admin/partitioned-topics";
+const LOCAL_POLICIES: &str = "/admin/topic-policies/local";
+const GLOBAL_POLICIES: &str = "/admin/topic-policies/global";
 
 pub fn read(
     stores: &LiveStores,
@@ -23,6 +25,7 @@ pub fn read(
     progress: &dyn Progress,
 ) -> Result<WireRead, Error> {
     let mut all = namespaces_in(&stores.local, MANAGED_LEDGERS)?;
+    all.extend(namespaces_in(&stores.local, LOCAL_POLICIES)?);
     for store in &stores.configurations {
         all.extend(namespaces_in(store, NAMESPACES)?);
     }
@@ -70,13 +73,27 @@ fn namespaces_in(store: &LiveZooKeeper, tree: &str) -> Result<BTreeSet<String>, 
     Ok(namespaces)
 }
 
+/// The topic policies under `tree`, in those of the `namespaces` that have any. Those are in order.
+fn policy_nodes(store: &LiveZooKeeper, tree: &str, namespaces: &[String]) -> Result<Vec<LiveNode>, Error> {
+    let found = namespaces_in(store, tree)?.into_iter().filter(|namespace| namespaces.binary_search(namespace).is_ok());
+    let domains = |namespace| ["persistent", "non-persistent"].map(|domain| format!("{tree}/{namespace}/{domain}"));
+    let folders: Vec<_> = found.flat_map(domains).collect();
+    let mut paths = Vec::new();
+    for (folder, names) in folders.iter().zip(store.children_of_each(&folders)?) {
+        paths.extend(names.iter().map(|name| format!("{folder}/{name}")));
+    }
+    Ok(store.nodes(&paths)?.into_iter().flatten().collect())
+}
+
 /// The folders come last, so that their times show when a namespace that is absent was deleted.
 fn configuration_nodes(store: &LiveZooKeeper, namespaces: &[String]) -> Result<Vec<LiveNode>, Error> {
     let own = namespaces.iter().flat_map(|namespace| {
         [format!("{PARTITIONED_TOPICS}/{namespace}/persistent/{CHANGE_EVENTS}"), format!("{NAMESPACES}/{namespace}")]
     });
     let paths: Vec<_> = own.chain(tenant_folders(store, NAMESPACES)?).chain([NAMESPACES.to_owned()]).collect();
-    Ok(store.nodes(&paths)?.into_iter().flatten().collect())
+    let mut nodes = policy_nodes(store, GLOBAL_POLICIES, namespaces)?;
+    nodes.extend(store.nodes(&paths)?.into_iter().flatten());
+    Ok(nodes)
 }
 
 /// The managed ledgers with BookKeeper's tree, and with the configuration if that is in the same store.
@@ -89,7 +106,8 @@ fn local_source(
     let store = &stores.local;
     let mut paths = tenant_folders(store, MANAGED_LEDGERS)?;
     paths.extend(namespaces.iter().map(|namespace| format!("/admin/local-policies/{namespace}")));
-    let mut nodes: Vec<_> = store.nodes(&paths)?.into_iter().flatten().collect();
+    let mut nodes = policy_nodes(store, LOCAL_POLICIES, namespaces)?;
+    nodes.extend(store.nodes(&paths)?.into_iter().flatten());
     nodes.extend(followed.iter().flat_map(|found| found.nodes.iter().cloned()));
     if stores.configurations.iter().any(|other| other.address == store.address) {
         nodes.extend(configuration_nodes(store, namespaces)?);
