@@ -92,10 +92,10 @@ impl Fitting {
             self.lose(&field, reason, &update.topic);
             match field.split_once('.') {
                 Some((map, key)) => {
-                    drop(policies.get_mut(map).and_then(Value::as_object_mut).map(|map| map.remove(key)))
+                    policies.get_mut(map).and_then(Value::as_object_mut).and_then(|map| map.remove(key))
                 }
-                None => drop(policies.remove(&field)),
-            }
+                None => policies.remove(&field),
+            };
         }
         let mut filled = policy_json::fill_offload_defaults(policies);
         let [(_, enabled), _, (_, longest)] = DELAY;

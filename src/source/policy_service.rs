@@ -158,7 +158,9 @@ fn read_topic(
         }
         // No route lists the subscriptions that have a rate. So an undo file must name those that it is to clear.
         if let Some(rates) = policies.entry(SUBSCRIPTIONS).or_insert(json!({})).as_object_mut() {
-            named.into_iter().for_each(|name| drop(rates.entry(name).or_insert(json!({}))));
+            for name in named {
+                rates.entry(name).or_insert(json!({}));
+            }
         }
         sets.push((topic.to_string(), global, Value::from(policies).to_string()));
     }

@@ -23,6 +23,7 @@ mod bookies;
 mod bookies_secured;
 mod faults;
 mod logins;
+mod metadata_store;
 mod moving;
 mod outages;
 mod peers;
@@ -188,6 +189,21 @@ fn a_secured_cluster_of_two_brokers() {
     lab.scenario("a token file", || logins::a_token_file_is_read_again(&lab));
     lab.scenario("X.509 version 1", || logins::a_certificate_from_pulsars_guide_logs_in(&lab));
     lab.scenario("prefixed subscriptions", || logins::a_reader_is_named_after_its_role_where_that_is_asked(&lab));
+}
+
+#[test]
+fn policies_in_the_metadata_store_of_4_2_4() {
+    let Some(mut lab) = Lab::start("4.2.4", &QUIET) else { return };
+    metadata_store::set_up_logs(&lab);
+    metadata_store::the_runbook_goes_there_and_back(&mut lab, &QUIET);
+    lab.scenario("every route", || metadata_store::every_route_reads_the_same(&lab));
+    lab.scenario("replay and undo", || metadata_store::a_replay_and_its_undo_go_through_the_admin_api(&lab));
+    lab.scenario("a killed replay", || metadata_store::a_killed_replay_keeps_its_undo_file_whole(&lab));
+    lab.scenario("a move", || metadata_store::a_move_creates_no_log(&lab));
+    lab.scenario("a log hides them", || metadata_store::a_log_that_hides_them_is_a_doubt(&lab));
+    lab.set_options(&[metadata_store::UNKNOWN_SERVICE]);
+    lab.restart_broker();
+    lab.scenario("an unknown service", || metadata_store::an_unknown_service_is_never_complete(&lab));
 }
 
 #[test]
