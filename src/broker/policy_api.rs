@@ -2,6 +2,7 @@
 //! policies of a namespace without a log. The routes are those of `PersistentTopics` from 4.0 on.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 use ureq::http::Method;
@@ -10,11 +11,11 @@ use super::address::{namespace_path, segment};
 use super::http::Request;
 use super::layout_reads::topic_path;
 use super::policy_routes::{DELAY, ROUTES, Shape};
-use super::{Cluster, Error, Served};
+use super::{Cluster, Error, Served, if_told};
 use crate::policy::meaning::CanonicalPolicies;
 use crate::policy::rules::{QUOTAS, SUBSCRIPTIONS};
 use crate::policy::schema::Schema;
-use crate::pulsar::names::Topic;
+use crate::pulsar::names::{Topic, partition_name};
 use crate::pulsar::policy_json;
 
 const SHADOW_TOPICS: &str = "shadowTopics";
@@ -116,6 +117,21 @@ impl Cluster {
         let path = format!("namespaces/{}/topics?mode=NON_PERSISTENT", namespace_path(namespace));
         let names: Vec<String> = self.call(&Request::get(format!("list the topics of {namespace}"), path))?.json()?;
         Ok(names.iter().filter_map(|name| Some(Topic::parse(name)?.local.to_owned())).collect())
+    }
+
+    /// Those of the topic or of its first partition, as far as the brokers tell. Asking does not load it.
+    pub fn durable_subscriptions(&self, topic: Topic<'_>) -> Result<Vec<String>, Error> {
+        for index in [None, Some(0)].into_iter().filter(|_| topic.domain == "persistent") {
+            let (once, local) = (self.retrying_for(Duration::ZERO), partition_name(topic.local, index));
+            // A topic whose offload driver the brokers lack fails with 500 for good, and its policies must be read.
+            let may_pass = |error: &Error| error.may_pass() && !error.has_status(500);
+            match if_told(self.retry_policy.retry_while(may_pass, || once.stored_topic(topic.namespace, &local))) {
+                Ok(Some(Some(stored))) => return Ok(stored.cursors.into_iter().map(|(name, _)| name).collect()),
+                Err(error) if !error.has_status(500) => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(Vec::new())
     }
 
     /// Null if it is unset, or the topic is gone.

@@ -121,3 +121,17 @@ fn a_producer_goes_through_a_proxy_answers_pings_and_resends_from_a_missing_rece
     proxy.join().unwrap();
     assert_eq!(last, Ok(Some(Position { ledger: 7, entry: 2 })));
 }
+
+#[test]
+fn an_answer_past_the_limit_is_refused_and_not_asked_for_again() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let server = thread::spawn(move || {
+        let mut stream = listener.accept().unwrap().0;
+        BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).for_each(drop);
+        write!(stream, "HTTP/1.1 200 \r\nContent-Length: {}\r\n\r\n[", crate::limits::ADMIN_ANSWER_BYTES + 1).unwrap();
+    });
+    let refusal = Cluster::prepare(&url, &Access::default()).unwrap().tenants().unwrap_err();
+    server.join().unwrap();
+    assert!(matches!(&refusal, Error::Protocol { what, .. } if what.contains("past the limit")), "{refusal}");
+}

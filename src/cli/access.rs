@@ -57,8 +57,8 @@ pub struct Reaching {
     /// Reach bookies with TLS, under the certificates above
     #[arg(hide = true, long)]
     bookie_tls: bool,
-    /// Where to reach a bookie, if not at its registered address; repeatable
-    #[arg(hide = true, long = "bookie-address", value_name = "[ID=]HOST:PORT", value_parser = bookie_address)]
+    /// Another way to a bookie, as [ID=]HOST:PORT; repeatable
+    #[arg(hide = true, long = "bookie-address", value_name = "ADDRESS", value_parser = bookie_address)]
     bookie_addresses: Vec<(String, String)>,
     /// The wait for one answer; retries go on four times as long [default: 30]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86_400))]

@@ -138,7 +138,9 @@ fn unsettable(policies: &Value, global: bool, surroundings: &Surroundings) -> Ve
     let set = CanonicalPolicies::of(policies.clone());
     let members = |field| set.get(field).and_then(Value::as_object).into_iter().flatten();
     let mut found = BTreeMap::new();
-    let mut add = |field: &str, reason: &str| drop(found.entry(field.to_owned()).or_insert(reason.to_owned()));
+    let mut add = |field: &str, reason: &str| {
+        found.entry(field.to_owned()).or_insert(reason.to_owned());
+    };
 
     let fields = policies.as_object().into_iter().flat_map(Map::keys).filter(|field| set.get(field).is_some());
     for field in fields.filter(|field| !policy_api::has_route(field, global)) {

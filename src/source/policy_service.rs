@@ -123,16 +123,6 @@ pub fn topics_that_take_policies(cluster: &Cluster, namespace: &str) -> Result<B
     Ok(topics)
 }
 
-/// Those of the topic or of its first partition. Asking does not load it.
-fn durable_subscriptions(cluster: &Cluster, namespace: &str, topic: &LocalTopic) -> Result<Vec<String>, Error> {
-    for index in [None, Some(0)].into_iter().filter(|_| topic.is_persistent) {
-        if let Some(stored) = if_told(cluster.stored_topic(namespace, &partition_name(&topic.name, index)))?.flatten() {
-            return Ok(stored.cursors.into_iter().map(|(name, _)| name).collect());
-        }
-    }
-    Ok(Vec::new())
-}
-
 fn read_topic(
     cluster: &Cluster,
     (namespace, local): (&str, &LocalTopic),
@@ -146,7 +136,7 @@ fn read_topic(
         let named: Vec<_> = expected[SUBSCRIPTIONS].as_object().into_iter().flat_map(Map::keys).collect();
         let mut policies = Map::new();
         if cluster.has_policy_set(topic, global)? {
-            let existing = durable_subscriptions(cluster, namespace, local)?;
+            let existing = cluster.durable_subscriptions(topic)?;
             let subscriptions: BTreeSet<_> = existing.iter().chain(named.iter().copied()).map(String::as_str).collect();
             policies = cluster.policy_set(schema, (topic, global), subscriptions)?;
             // No answer tells a switch that is off from one that is unset.

@@ -228,7 +228,7 @@ fn an_event_means_the_same_whichever_one_comes_before_it() {
 #[test]
 fn an_unknown_release_gets_its_neighbours_and_the_way_out() {
     let (scratch, inputs) = (Scratch::new(), bookies_and(&capture("simple-2.7.4"), &["zookeeper"]));
-    convert("--to 3.4.1", &inputs, &scratch.path("out")).exits(2).says("3.3.9 and 4.0.0").says("--to-schema");
+    convert("--to 3.4.1", &inputs, &scratch.path("out")).exits(2).says("3.3.9, 4.0.0").says("--to-schema");
     assert_eq!(run("releases --json", &[""; 0]).exits(0).json()["schemas"].as_array().unwrap().len(), 16);
 
     let extra = r#"{"name":"vendorTier","type":["null","string"],"default":null},{"name":"compactionThreshold""#;
@@ -296,7 +296,10 @@ fn a_patch_newer_than_the_table_is_its_lines_last_with_a_note() {
 #[test]
 fn advice_leads_upwards_from_the_target() {
     let scratch = Scratch::new();
-    let input = [scratch.write("in.jsonl", r#"{"topic":"persistent://a/b/c","policies":{"maxMessageSize":1}}"#)];
+    let input = [scratch.write(
+        "in.jsonl",
+        r#"{"topic":"persistent://a/b/c","policies":{"backLogQuotaMap":{},"subscriptionTypesEnabled":[]}}"#,
+    )];
     for (target, advice) in [("2.7.4", "2.7.5, 2.8.2, 2.9.1"), ("2.8.1", "2.8.2, 2.9.1"), ("2.9.0", "2.9.1")] {
         run(&format!("check --to {target}"), &input).exits(0).says(&format!("go to {advice} or later"));
     }

@@ -134,6 +134,7 @@ fn restores_on_4_2_4_beside_a_peer() {
     lab.scenario("prune and scope", || restoring::a_prune_clears_what_is_selected_and_is_undone(&lab));
     lab.scenario("invalid values", || restoring::what_the_admin_api_refuses_is_refused(&lab));
     lab.scenario("a vendor's field", || restoring::a_vendors_field_survives_undo_and_repair(&lab));
+    lab.scenario("slips", || restoring::slips_are_said_by_every_command_on_a_cluster(&lab));
     lab.scenario("a Pulsar proxy", || reaching::a_replay_and_its_undo_go_through_a_proxy(&lab));
 
     let west = lab.start_peer("west");

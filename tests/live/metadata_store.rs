@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::lab::Lab;
+use crate::lab::{Lab, eventually};
 use crate::runbook::Runbook;
 use crate::tool::{numbered, total, with_policies};
 
@@ -129,7 +129,7 @@ pub fn the_runbook_goes_there_and_back(lab: &mut Lab, options: &[&str]) {
     lab.run(&format!("repair --url URL --namespace {BYSTANDER} --execute")).exits(1).says("use no log");
     let slow = format!("relocate --into metadata-store --url URL --namespace {RELOCATED} --rebuild --execute --rate 1");
     let killed = lab.spawn(&slow);
-    crate::lab::eventually("a first set is in the store", || {
+    eventually("a first set is in the store", || {
         let paths = ["all/messageTTL", "a%20b%2Bc%25/maxProducers", "offloaded/offloadPolicies"];
         let is_set = paths.iter().any(|path| !lab.get(&format!("persistent/{RELOCATED}/{path}")).is_null());
         is_set.then_some(()).ok_or("none yet".into())
@@ -241,7 +241,7 @@ pub fn a_killed_replay_keeps_its_undo_file_whole(lab: &Lab) {
     let read = || with_policies(lab.cat(&format!("URL --namespace {namespace}")));
     lab.replay_file("killed", "4.2.4", sets);
     let killed = lab.spawn("replay killed.avro --url URL --allow-unproven --execute --rate 2");
-    crate::lab::eventually("a first set is written", || (!read().is_empty()).then_some(()).ok_or("none yet".into()));
+    eventually("a first set is written", || (!read().is_empty()).then_some(()).ok_or("none yet".into()));
     drop(killed);
     assert_eq!(lab.report("replay killed.avro --url URL --allow-unproven --execute", 0)["undo_file_kept"], true);
     assert_eq!(read().len(), 12);

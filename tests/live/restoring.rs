@@ -37,6 +37,22 @@ impl Lab {
     }
 }
 
+pub fn slips_are_said_by_every_command_on_a_cluster(lab: &Lab) {
+    lab.create_namespace("slips/n", 0);
+    lab.replay_file("slips", "4.2.4", [("persistent://slips/n/t".to_owned(), json!({"maxMessageSize": 9}))]);
+    lab.run("replay slips.avro --url URL --allow-unproven --execute").exits(0);
+    for job in ["replay --allow-unproven", "verify"] {
+        for slip in ["--topic nothing", "--exclude-namespace no/such", "--map-cluster a=b", "--scope global"] {
+            let flag = slip.split(' ').next().unwrap();
+            lab.run(&format!("{job} slips.avro --url URL --quiet {slip}")).exits(0).says(&format!("warning: {flag}"));
+        }
+    }
+    lab.run("repair --url URL --quiet --namespace no/*").exits(0).says("warning: --namespace no/*");
+    std::os::unix::fs::symlink("slips.undo.avro", lab.dir().join("link.avro")).unwrap();
+    let linked = lab.report("replay slips.avro --url URL --allow-unproven --undo-file link.avro --execute", 1);
+    assert_eq!(linked["problems"][0]["id"], "undo-file");
+}
+
 pub fn a_dry_run_stores_nothing(lab: &Lab) {
     lab.create_namespace("dry/n", 0);
     lab.one_set("dry", "dry/n/t", false, json!({"messageTTLInSeconds": 5}));

@@ -124,7 +124,9 @@ impl Cluster {
     }
 
     fn ensemble(&mut self, path: &str) -> (&mut Ensemble, String) {
-        let is_configuration = path.starts_with("/admin/") && !path.starts_with("/admin/local-policies");
+        let is_local =
+            ["/admin/local-policies", "/admin/topic-policies/local"].iter().any(|tree| path.starts_with(tree));
+        let is_configuration = path.starts_with("/admin/") && !is_local;
         let index = if path.starts_with("/ledgers") { 2 } else { usize::from(is_configuration) };
         let count = self.ensembles.len();
         (&mut self.ensembles[index.min(count - 1)], format!("{}{path}", self.chroot))

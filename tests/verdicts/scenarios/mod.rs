@@ -10,6 +10,7 @@ mod long_ledgers;
 mod lost_ledgers;
 mod partitions;
 mod past;
+mod policy_nodes;
 mod schemas;
 mod selecting;
 mod stats;
