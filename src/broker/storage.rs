@@ -64,13 +64,8 @@ impl Cluster {
 
     fn stats_at(&self, log: &LogName, route: &str) -> Result<Stats, Error> {
         let request = Request::get(format!("show the stats of {log}"), format!("{}/{route}", log_path(log)));
-        let response = self.call(&request)?;
-        let stats = match admin::parse(&response.json()?) {
-            Ok(Some(Document::Stats(mut all))) => all.pop(),
-            Ok(_) => None,
-            Err(problem) => return Err(Error::Unsettled(format!("{log}: {problem}"))),
-        };
-        stats.ok_or_else(|| response.unexpected("stats without ledgers"))
+        Stats::of_running_broker(&self.call(&request)?.json()?)
+            .map_err(|problem| Error::Unsettled(format!("{log}: {problem}")))
     }
 
     /// For a namespace that is served. Asking for any earlier version can make a broker delete them all (see `schemas`).

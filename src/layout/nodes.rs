@@ -17,24 +17,12 @@ use crate::pulsar::{self, storage};
 pub const CONFIGURATION_TREES: [&str; 4] =
     ["/admin/policies", "/admin/partitioned-topics", "/admin/clusters", "/admin/resourcegroups"];
 /// The subtrees that a layout needs of the cluster's own store, which is often the same one.
-pub const CLUSTER_TREES: [&str; 6] = [
-    "/managed-ledgers",
-    "/schemas",
-    "/admin/local-policies",
-    "/admin/topic-policies",
-    "/admin/configuration",
-    "/bookies",
-];
+pub const CLUSTER_TREES: [&str; 5] =
+    ["/managed-ledgers", "/schemas", "/admin/local-policies", "/admin/configuration", "/bookies"];
 
 /// The subtrees that have a folder for each namespace.
-const BY_NAMESPACE: [&str; 6] = [
-    "/managed-ledgers/",
-    "/schemas/",
-    "/admin/partitioned-topics/",
-    "/admin/local-policies/",
-    "/admin/topic-policies/local/",
-    "/admin/topic-policies/global/",
-];
+const BY_NAMESPACE: [&str; 4] =
+    ["/managed-ledgers/", "/schemas/", "/admin/partitioned-topics/", "/admin/local-policies/"];
 
 /// The namespace whose folder is at `path`, or above it.
 pub fn namespace_of(path: &str) -> Option<&str> {
@@ -135,12 +123,6 @@ impl NamespaceReader<'_> {
             match json_object(data) {
                 Some(local) => self.namespace.policies.extend(local.into_iter().filter(|(_, value)| !value.is_null())),
                 None => self.namespace.gaps.push(unreadable(&path)),
-            }
-        }
-        for scope in ["local", "global"] {
-            let folder = format!("/admin/topic-policies/{scope}/{}", self.name);
-            if below(self.nodes, &folder).any(|(_, data)| !data.is_empty()) {
-                self.namespace.gaps.push(format!("it has topic policies under {folder}, which are not read"));
             }
         }
     }

@@ -139,6 +139,18 @@ impl Stats {
         })
     }
 
+    /// For the stats that a broker gives just now. Before pull request 16404, the cursor names no compacted ledger while
+    /// a compaction runs, and on 2.7.4 one can run for ever. The ledger that readers get then counts, without a horizon:
+    /// the listed ledgers go on from one that it has taken in, so reading them all after it gives the right state.
+    pub fn of_running_broker(json: &Value) -> Result<Self, Error> {
+        let mut stats = Stats::parse(json)?;
+        if let (None, Some(ledger)) = (stats.cursor.compaction, stats.served_compacted_ledger) {
+            stats.cursor =
+                Cursor { compaction: Some(Compaction { ledger, horizon: Position::START }), ..Cursor::default() };
+        }
+        stats.consistent()
+    }
+
     /// Fails if the fields cannot all have been true at one moment.
     fn consistent(self) -> Result<Self, Error> {
         let last = self.ledgers.last().ok_or(Error::NoLedgers)?;

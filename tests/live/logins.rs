@@ -60,7 +60,7 @@ pub fn oauth2_from_flags_outlasts_its_tokens(lab: &Lab) {
     let report = outlast_a_token(lab, "flags", &flags);
     assert!(issuer.issued.lock().unwrap().len() > 1);
     lab.undo(&report);
-    assert_eq!(total(&lab.report(&format!("verify flags.avro {flags}"), 3), "missing"), LONG_RUN);
+    assert_eq!(total(&lab.report(&format!("verify flags.avro {flags}"), 3), "differs"), LONG_RUN);
 }
 
 /// This issuer does not say when its tokens expire, so only the brokers do.

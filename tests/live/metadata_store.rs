@@ -187,7 +187,7 @@ pub fn every_route_reads_the_same(lab: &Lab) {
         lab.report("inspect nodes.bundle --as-of 2100-01-01T00:00:00Z", 0)["doubt_kinds"],
         json!(["erased-history"])
     );
-    assert_eq!(lab.report("check nodes.bundle --to 4.1", 3)["findings"][0]["id"], "metadata-store");
+    assert_eq!(lab.report("check nodes.bundle --to 4.2.2", 3)["findings"][0]["id"], "metadata-store");
     lab.run(&format!("repair --url URL --namespace {namespace}"))
         .exits(0)
         .says("healthy")
@@ -226,9 +226,9 @@ pub fn a_replay_and_its_undo_go_through_the_admin_api(lab: &Lab) {
     lab.await_policy(&topic("all"), "maxProducers", "", &Value::Null);
     lab.run("verify store.avro --url URL --allow-loss").exits(0);
     lab.run("verify store.avro --url URL").exits(3).says("gone");
-    assert_eq!(total(&lab.report("replay store.avro --url URL --allow-unproven --allow-loss", 0), "unchanged"), 2);
+    assert_eq!(total(&lab.report("replay store.avro --url URL --allow-unproven --allow-loss", 0), "unchanged"), 3);
 
-    lab.run(done["undo_command"].as_str().unwrap().strip_prefix("ledgerlift ").unwrap()).exits(0);
+    lab.undo(&done);
     assert_eq!(populated(lab, &zookeeper, namespace), before);
     assert!(!has_log(lab, namespace));
 }

@@ -252,10 +252,10 @@ fn a_topic_is_subscribed_throughout_only_if_each_partition_is() {
 
 #[test]
 fn a_node_belongs_to_the_namespace_whose_folder_it_is_in() {
-    for path in ["/managed-ledgers/t/n", "/schemas/t/n/x", "/admin/topic-policies/global/t/n/persistent/x"] {
+    for path in ["/managed-ledgers/t/n", "/schemas/t/n/x", "/admin/partitioned-topics/t/n/persistent/x"] {
         assert_eq!(nodes::namespace_of(path), Some("t/n"));
     }
-    for path in ["/managed-ledgers", "/schemas/t", "/admin/topic-policies/local/t", "/admin/clusters/a/failureDomain"] {
+    for path in ["/managed-ledgers", "/schemas/t", "/admin/local-policies/t", "/admin/clusters/a/failureDomain"] {
         assert_eq!(nodes::namespace_of(path), None);
     }
 }

@@ -10,7 +10,7 @@ use super::stores::LedgerTree;
 use super::{READING_NAMESPACES, WireRead, in_parallel};
 use crate::bookie::{AddressLookup, split_address};
 use crate::broker::{self, Cluster};
-use crate::changelog::{Assessment, LiveRead};
+use crate::changelog::{Assessment, Doubt, LiveRead};
 use crate::metadata::{Listing, LogStats, SchemaDocument};
 use crate::progress::Progress;
 use crate::pulsar::names::LogName;
@@ -113,7 +113,12 @@ pub fn read(
         }
     }
     let mut read = WireRead::of_download(download, ledgers)?;
-    for (namespace, found) in described {
+    for (namespace, mut found) in described {
+        let lacks_horizon =
+            |stats: &LogStats| stats.listing.cursor.compaction.is_some() && stats.listing.cursor.mark.is_none();
+        if inputs.as_of.is_some() && found.stats.iter().any(lacks_horizon) {
+            found.remarks.doubts.push(Doubt::CompactedSince(None));
+        }
         read.documents.stats.extend(found.stats);
         read.documents.schemas.extend(found.schema);
         read.remarks.insert(namespace.clone(), found.remarks);
