@@ -31,6 +31,14 @@ pub fn turn_cr_to_lf(text: &mut [u8]) {
     text.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
 }
 
+/// What a decoded line would say if it had been appended in another encoding: as UTF-16 to UTF-8, or the other way round.
+/// That only serves to refuse such a file.
+pub fn as_if_appended(line: &[u8]) -> [Vec<u8>; 3] {
+    let text = String::from_utf8_lossy(line);
+    let [little, big] = [u16::to_le_bytes, u16::to_be_bytes].map(|bytes| text.encode_utf16().flat_map(bytes).collect());
+    [line.iter().copied().filter(|byte| *byte != 0).collect(), little, big]
+}
+
 pub fn has_escape_codes(text: &[u8]) -> bool {
     memchr::memchr(0x1b, text).is_some()
 }

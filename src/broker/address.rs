@@ -91,6 +91,11 @@ pub fn segment(name: &str) -> String {
     }
 }
 
+/// The name of a subscription that is to be created. `PersistentTopics.createSubscription` decodes it a second time.
+pub fn subscription_segment(name: &str) -> String {
+    segment(&segment(name))
+}
+
 /// `tenant/namespace` as two segments.
 pub fn namespace_path(namespace: &str) -> String {
     namespace.splitn(2, '/').map(segment).collect::<Vec<_>>().join("/")

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use ureq::http::Method;
 
-use super::address::{namespace_path, segment};
+use super::address::{namespace_path, segment, subscription_segment};
 use super::error::TIMED_OUT;
 use super::http::Request;
 use super::{Cluster, Error};
@@ -170,8 +170,8 @@ impl Cluster {
 
     /// Creates a durable subscription at the start of the log, unless it is there.
     pub fn subscribe_at_start(&self, log: &LogName, subscription: &str) -> Result<(), Error> {
-        let path =
-            format!("{}/subscription/{}", log_path(log), segment(&self.credentials.subscription_name(subscription)));
+        let name = subscription_segment(&self.credentials.subscription_name(subscription));
+        let path = format!("{}/subscription/{name}", log_path(log));
         let start = json!({"ledgerId": -1, "entryId": -1, "partitionIndex": -1});
         let request = Request::change(format!("subscribe to {log}"), Method::PUT, path, Some(start));
         unless_status(409, self.call(&request)).map(drop)

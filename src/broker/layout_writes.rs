@@ -5,7 +5,7 @@ use std::cell::Cell;
 use serde_json::{Value, json};
 use ureq::http::Method;
 
-use super::address::{namespace_path, segment};
+use super::address::{namespace_path, segment, subscription_segment};
 use super::admin::{log_path, unless_status};
 use super::http::Request;
 use super::layout_reads::topic_path;
@@ -128,7 +128,8 @@ impl Cluster {
 
     /// Creates a durable subscription at the start of a topic without partitions, or of one partition.
     pub fn create_subscription(&self, namespace: &str, local: &str, subscription: &str) -> Result<(), Error> {
-        let path = format!("{}/subscription/{}", topic_path("persistent", namespace, local), segment(subscription));
+        let topic = topic_path("persistent", namespace, local);
+        let path = format!("{topic}/subscription/{}", subscription_segment(subscription));
         let start = json!({"ledgerId": -1, "entryId": -1, "partitionIndex": -1});
         self.create(format!("the subscription {subscription} of {namespace}/{local}"), path, Some(start))
     }

@@ -60,7 +60,7 @@ fn latest<'a, T>(
     latest.map(|(source, (tree, _))| (source, tree))
 }
 
-fn of_namespace<'a>(metadata: &'a Metadata, evidence: &Evidence, namespace: &'a str) -> NamespaceNodes<'a> {
+pub fn of_namespace<'a>(metadata: &'a Metadata, evidence: &Evidence, namespace: &'a str) -> NamespaceNodes<'a> {
     let own = latest::<ManagedLedgers>(metadata, namespace, |source| {
         source.managed_ledgers.as_ref().map(|tree| (tree, tree.in_use_at))
     });

@@ -23,7 +23,7 @@ pub struct Args {
     /// Every event in log order, in place of the final state
     #[arg(long)]
     history: bool,
-    /// Print offload credentials, which are otherwise masked
+    /// Print credentials and whatever else can be a secret
     #[arg(long)]
     show_secrets: bool,
     #[command(flatten)]

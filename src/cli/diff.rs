@@ -13,7 +13,7 @@ use super::text::{self, Table, Text};
 use super::{Console, Exit};
 
 const AFTER_HELP: &str = "\
-Each side is one file, directory or admin URL. Exits 3 if they differ.
+Each side is one file, directory, zk: address or admin URL. Exits 3 if they differ.
 
 Example:
   ledgerlift diff replay.avro http://broker:8080";
@@ -26,7 +26,7 @@ pub struct Args {
     a: PathBuf,
     /// The second input
     b: PathBuf,
-    /// Print offload credentials, which are otherwise masked
+    /// Print credentials and whatever else can be a secret
     #[arg(long)]
     show_secrets: bool,
     #[command(flatten)]

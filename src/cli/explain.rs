@@ -18,7 +18,7 @@ pub struct Args {
     name: String,
     #[command(flatten)]
     paths: Paths,
-    /// Print offload credentials, which are otherwise masked
+    /// Print credentials and whatever else can be a secret
     #[arg(long)]
     show_secrets: bool,
     #[command(flatten)]

@@ -62,11 +62,23 @@ impl Args {
         if !outcome.problems.is_empty() {
             return Ok(Exit::Failed);
         }
-        let verdicts = outcome.policies.inputs.iter().map(|report| report.verdict).chain([outcome.layout.verdict]);
-        let is_salvaged = options.replay.reading.salvage && verdicts.max() == Some(Verdict::Incomplete);
+        let is_salvaged = options.replay.reading.salvage && source_verdict(&outcome) == Verdict::Incomplete;
         let would_stay = outcome.differences.iter().any(|conflict| !(self.overwrite && conflict.can_overwrite));
         let was_compared = outcome.policies.verification.is_some();
         Ok(Exit::findings_if(is_salvaged || would_stay || (was_compared && !outcome.agrees)))
+    }
+}
+
+fn source_verdict(outcome: &Outcome) -> Verdict {
+    outcome.policies.inputs.iter().map(|report| report.verdict).fold(outcome.layout.verdict, Verdict::max)
+}
+
+/// How much of the old cluster a new one has that agrees with the inputs.
+fn extent(outcome: &Outcome) -> &'static str {
+    match source_verdict(outcome) {
+        Verdict::Complete => "all of it",
+        Verdict::Incomplete => "what could be read. The inputs are incomplete, so the old cluster had more",
+        _ => "what the inputs hold. They are unproven, so the old cluster may have had more",
     }
 }
 
@@ -175,7 +187,7 @@ fn conclude_dry_run(text: &mut Text, outcome: &Outcome, overwrite: bool) {
         _ if outcome.agrees => text.labelled(
             GOOD.bold(),
             "verified: ",
-            format_args!("Pulsar {release} has all of it. There is nothing to move."),
+            format_args!("Pulsar {release} has {}. There is nothing to move.", extent(outcome)),
         ),
         Some(verification) => verify::render(text, verification),
         None if has_work => text
@@ -191,7 +203,11 @@ fn conclude_move(text: &mut Text, outcome: &Outcome) {
     let release = &outcome.release;
     outcome.policies.verification.iter().filter(|it| !it.matches).for_each(|it| verify::render_totals(text, it));
     if outcome.agrees {
-        text.labelled(GOOD.bold(), "verified: ", format_args!("Pulsar {release} was read back, and has all of it."));
+        text.labelled(
+            GOOD.bold(),
+            "verified: ",
+            format_args!("Pulsar {release} was read back, and has {}.", extent(outcome)),
+        );
     } else {
         text.labelled(
             DOUBTFUL.bold(),

@@ -22,7 +22,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Args {
-    /// With --into log: this cluster's zk: address or ZooKeeper's files, for what the admin API does not show
+    /// This cluster's zk: address or ZooKeeper's files, for what the admin API does not show
     #[arg(value_name = "INPUT")]
     paths: Vec<PathBuf>,
     #[command(flatten)]

@@ -43,7 +43,7 @@ pub struct Args {
 /// The flags that `replay` and `move` have in common.
 #[derive(clap::Args)]
 pub struct Publishing {
-    /// Print offload credentials, which are otherwise masked
+    /// Print credentials and whatever else can be a secret
     #[arg(long)]
     show_secrets: bool,
     /// Where to save what changes [default: NAME.undo.avro, beside INPUT]

@@ -39,12 +39,14 @@ fn is_for_a_secret(name: &str) -> bool {
 impl TypedSecrets {
     pub fn among(arguments: impl IntoIterator<Item = OsString>) -> Self {
         let words: Vec<_> = arguments.into_iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let mut secrets = Vec::new();
+        let (mut secrets, mut is_in_json) = (Vec::new(), false);
         for [before, word] in words.array_windows() {
             let is_flag = |word: &str| word.starts_with('-');
             let takes_a_secret =
                 is_flag(before) && !before.contains('=') && is_for_a_secret(before) && before != "--show-secrets";
-            let is_value = (takes_a_secret || before == "Bearer") && !is_flag(word);
+            let is_value = (takes_a_secret || is_in_json || before == "Bearer") && !is_flag(word);
+            // A shell splits JSON that is not quoted at its spaces.
+            is_in_json = is_value && (is_in_json || word.starts_with('{')) && !word.ends_with('}');
             let parts = is_value.then_some(word.as_str()).into_iter().chain(by_form(word));
             let is_file =
                 |part: &str| if part == word { is_path(word) } else { Path::new(word).exists() || is_path(part) };

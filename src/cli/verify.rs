@@ -29,7 +29,7 @@ pub struct Args {
     /// Ask the admin API about every topic, not only a sample
     #[arg(long)]
     all: bool,
-    /// Print offload credentials, which are otherwise masked
+    /// Print credentials and whatever else can be a secret
     #[arg(long)]
     show_secrets: bool,
     #[command(flatten)]

@@ -127,7 +127,7 @@ impl Fitting {
                 field => (field, "go on without that with --allow-loss"),
             };
             let topics = examples(topics).unwrap_or_default();
-            let problem = format!("only the admin API can set {what} of {topics}, and {reason}");
+            let problem = format!("{what} of {topics} can be set only through the admin API, and {reason}");
             Problem::new("not-settable", problem, remedy)
         })
     }

@@ -13,7 +13,7 @@ use crate::cluster::repair::saved::{DEFAULT_STATE_FILE, Saved};
 use crate::cluster::{Problem, TargetCluster, desired, examples};
 use crate::pipeline::{self, Error};
 use crate::progress::{Progress, Unit};
-use crate::source::{Backend, Dataset, Inputs, Needs, live};
+use crate::source::{Backend, Dataset, Inputs, Needs, PolicyService, live};
 
 /// Which namespaces to relocate, and where to.
 #[derive(Debug, Clone, Default)]
@@ -23,7 +23,7 @@ pub struct Options {
     pub url: String,
     /// The log, or the metadata store.
     pub into: Backend,
-    /// How to log in, and which namespaces move. On the way into logs, its paths can have the cluster's ZooKeeper, which
+    /// How to log in, and which namespaces move. Its paths can have the cluster's ZooKeeper, which
     /// shows the policies that the admin API does not.
     pub inputs: Inputs,
     /// Without this, nothing is changed.
@@ -123,6 +123,11 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
         let problem = "the way to the metadata store ends in deleting each log, which needs --rebuild";
         outcome.problems.push(Problem::new("needs-rebuild", problem, "add --rebuild; the policies are saved first"));
     }
+    if leg != Leg::IntoLog && options.inputs.paths.is_empty() && brokers.service != PolicyService::Log {
+        let warning = "if these namespaces were in the metadata store before, the old policies of deleted topics and \
+                       subscriptions count again. To have that checked, give the cluster's zk: address as an input";
+        outcome.warnings.push(warning.into());
+    }
     outcome.next_steps = next_steps(leg, &brokers, &journal, &cargoes);
     if !options.execute || !outcome.problems.is_empty() {
         return Ok(outcome);
@@ -160,7 +165,7 @@ fn plan(
     journal: &Journal,
     progress: &dyn Progress,
 ) -> Result<Vec<Cargo>, Error> {
-    let dataset = match leg == Leg::IntoLog && !options.inputs.paths.is_empty() {
+    let dataset = match !options.inputs.paths.is_empty() {
         true => pipeline::load(&options.inputs, Needs { nothing_is_fine: true, ..Needs::default() }, progress)?,
         false => Dataset::default(),
     };

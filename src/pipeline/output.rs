@@ -13,7 +13,7 @@ pub fn create_output(path: &Path, force: bool, inputs: &[PathBuf]) -> Result<Out
             "the output must be a file, as it appears only once it is whole. `ledgerlift cat` prints policies".into(),
         ));
     }
-    if inputs.iter().any(|input| source::is_same_file(input, path) && input.is_file()) {
+    if path.is_file() && inputs.iter().any(|input| source::is_same_file(input, path)) {
         return Err(Error::OutputIsInput(path.to_owned()));
     }
     Output::create(path, force).map_err(|source| Error::write(path, source))

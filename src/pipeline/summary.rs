@@ -19,7 +19,8 @@ use crate::state::Counts;
 impl Folded<'_> {
     /// The worst of the namespaces' verdicts.
     pub fn verdict(&self) -> Verdict {
-        self.namespaces.iter().map(|namespace| namespace.assessment.verdict()).max().unwrap_or(Verdict::Complete)
+        let of_none = if self.dataset.is_unproven_empty { Verdict::Unproven } else { Verdict::Complete };
+        self.namespaces.iter().map(|namespace| namespace.assessment.verdict()).max().unwrap_or(of_none)
     }
 
     /// The selections that matched nothing in the inputs.

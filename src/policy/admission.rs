@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::rules::{QUOTA_SIZES, QUOTAS};
+use super::rules::{QUOTA_SIZES, QUOTAS, TIME_QUOTA};
 
 const NEVER_NEGATIVE: [&str; 11] = [
     "compactionThreshold",
@@ -24,6 +24,7 @@ pub const QUORUMS: [(&str, &str); 3] = [
     ("bookkeeperWriteQuorum", "managedLedgerMaxWriteQuorum"),
     ("bookkeeperAckQuorum", "managedLedgerMaxAckQuorum"),
 ];
+const SIZE_QUOTA: &str = "destination_storage";
 pub const RETENTION: &str = "retentionPolicies";
 
 /// What a cluster allows. A limit that is not known is not checked.
@@ -65,6 +66,10 @@ pub fn refusals(policies: &Value, limits: &Limits) -> Vec<Refusal> {
     let mut quotas = policies[QUOTAS].as_object().into_iter().flat_map(|quotas| quotas.values());
     if quotas.any(|quota| outgrows(quota, retention)) {
         found.push(refusal(QUOTAS, "a backlog quota is not below the retention".into()));
+    }
+    let is_unknown = |kind: &String| ![SIZE_QUOTA, TIME_QUOTA].contains(&kind.as_str());
+    if policies[QUOTAS].as_object().is_some_and(|quotas| quotas.keys().any(is_unknown)) {
+        found.push(refusal(QUOTAS, format!("a backlog quota is neither {SIZE_QUOTA} nor {TIME_QUOTA}")));
     }
     if let Some(filters) = policies["entryFilters"].as_object() {
         let names = filters.get("entryFilterNames").and_then(Value::as_str).unwrap_or_default();
@@ -138,6 +143,7 @@ mod tests {
             (RETENTION, retention(-1, 5), retention(-2, 5), false),
             (QUOTAS, quota("limit", (1 << 20) - 1), quota("limitSize", 1 << 20), false),
             (QUOTAS, quota("limitTime", 59), quota("limitTime", 60), false),
+            (QUOTAS, json!({"message_age": {}}), json!({"destination-storage": {}}), false),
             ("entryFilters", json!({"entryFilterNames": "jms"}), json!({"entryFilterNames": " ,"}), false),
         ] {
             let found = |value: &Value| -> Vec<_> {

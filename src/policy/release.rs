@@ -93,6 +93,10 @@ impl Release {
         let mut parts = core.split('.');
         let (major, minor) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
         match parts.next() {
+            // In `4.0_5` and `2.8-1`, the last number is a mistyped patch and no build's suffix.
+            None if text.split(['-', '+', '_']).nth(1).is_some_and(|suffix| suffix.trim().parse::<u16>().is_ok()) => {
+                None
+            }
             None | Some("x" | "X" | "*") => Release::all().filter(|known| known.line() == (major, minor)).max(),
             Some(patch) => Some(Release::new(major, minor, patch.parse().ok()?)),
         }
@@ -313,6 +317,8 @@ mod tests {
             ("4.x", "4.0.13, 4.1.3, 4.2.4"),
             ("apache-pulsar-3.0.7", "3.0.7"),
             ("3,3", "3.3.9"),
+            ("4.0_5", "4.0.5"),
+            ("2.8-1", "2.8.1"),
             ("4.2.999999", "4.2.4"),
             ("2.5.2", "2.6.0"),
             ("7", "5.0.1"),

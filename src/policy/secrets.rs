@@ -23,7 +23,9 @@ const PLACES: [&str; 11] = [
 
 /// Whether the text has more to it than a name or an address does, such as a URL's password or signed query.
 fn may_carry_a_secret(text: &str) -> bool {
-    text.contains(['@', '?', '#', ';', '=', '{', '\n'])
+    let host = text.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit(']').next());
+    let port = host.and_then(|host| host.split_once(':')).map_or("", |(_, port)| port);
+    text.contains(['@', '?', '#', ';', '=', '{', '\n']) || !port.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn has_a_urls_password(text: &str) -> bool {
@@ -123,6 +125,11 @@ mod tests {
         assert_eq!(policies, offload(Some(MASK)));
         assert_eq!(masked("offloadPolicies", offload(None)["offloadPolicies"].take()), policies["offloadPolicies"]);
         assert_eq!(masked("offloadPolicies.managedLedgerExtraConfigurations.a.secret", json!("x")), MASK);
+        for (address, shown) in
+            [("https://id:hunter2", MASK), ("s3a://id:hunter2%40b/p", MASK), ("http://[::1]:9/", "http://[::1]:9/")]
+        {
+            assert_eq!(masked("offloadPolicies.fileSystemURI", json!(address)), shown);
+        }
         assert_eq!(masked("subscriptionTypesEnabled", json!(["Key_Shared"])), json!(["Key_Shared"]));
     }
 }

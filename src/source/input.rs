@@ -151,5 +151,7 @@ impl Input {
 pub type Identity = (u64, u64);
 
 pub fn identity(path: &Path) -> Option<Identity> {
+    // A shell can have connected standard input to a file.
+    let path = if path == "-" { Path::new("/dev/stdin") } else { path };
     path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
 }

@@ -17,6 +17,10 @@ use crate::limits;
 pub enum Problem {
     #[error("this line is outside any JSON object")]
     OutsideObject,
+    #[error(
+        "this line has another encoding than the file starts with, as after `>>` in PowerShell. Save each part as UTF-8"
+    )]
+    OtherEncoding,
     #[error("this JSON value is longer than the limit of {} bytes", limits::JSON_BYTES)]
     TooLong,
     #[error("this JSON has more than the limit of {} objects or {} values", limits::JSON_OBJECTS, limits::JSON_VALUES)]
@@ -128,8 +132,12 @@ impl<'t> Cursor<'t> {
                 self.at = start + meter;
                 return Ok(true);
             }
-            if keys_in(line).any(is_telling) {
+            let unescaped: Vec<_> = line.iter().copied().filter(|byte| *byte != b'\\').collect();
+            if keys_in(&unescaped).any(is_telling) {
                 return Err((start, Problem::OutsideObject));
+            }
+            if encoding::as_if_appended(line).iter().any(|line| keys_in(line).any(is_telling)) {
+                return Err((start, Problem::OtherEncoding));
             }
         }
         Ok(false)

@@ -35,6 +35,7 @@ impl Dataset {
 
         dataset.load_logs(&walked, inputs, needs, progress)?;
         dataset.notes.append(&mut walked.notes);
+        dataset.warnings.append(&mut walked.warnings);
         for input in &walked.inputs {
             match input.kind {
                 InputKind::ReplayFile => dataset.load_replay_file(input)?,
@@ -92,6 +93,7 @@ impl Dataset {
             self.covers_cluster |= inputs.as_of.is_none();
         }
         for read in api_reads {
+            self.warnings.extend(service.ignored_log(cluster, &read.namespace));
             self.namespaces.push(self.of_api_read(read, &schema, SOURCE));
         }
         Ok(())
@@ -156,7 +158,8 @@ impl Dataset {
             match () {
                 () if leaves_out_any => return Err(Error::AllExcluded),
                 () if has_only_bundles && self.covers_cluster => {}
-                () if has_only_bundles && !inputs.require_complete => {
+                () if has_only_bundles => {
+                    self.is_unproven_empty = true;
                     self.warnings
                         .push("the bundles hold no topic policies, but do not show that their cluster has none".into());
                 }

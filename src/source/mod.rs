@@ -220,6 +220,8 @@ pub struct Dataset {
     pub ledger_accounts: Vec<LedgerAccount>,
     /// Whether something proves that the cluster has no namespace with policies but these.
     pub covers_cluster: bool,
+    /// There is no namespace, and nothing shows that there should be none.
+    pub is_unproven_empty: bool,
     /// Of the inputs that record it.
     pub provenance: Vec<Provenance>,
     /// Whether the job looks for lost policies in dead ledgers.

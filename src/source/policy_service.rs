@@ -92,6 +92,18 @@ impl PolicyService {
         })
     }
 
+    /// A warning, if the namespace has a log that brokers ignore only for as long as system topics are off.
+    pub fn ignored_log(&self, cluster: &Cluster, namespace: &str) -> Option<String> {
+        let is_off = *self == PolicyService::MetadataStore { honours_logs: false };
+        let later = PolicyService::MetadataStore { honours_logs: true };
+        (is_off && matches!(later.backend(cluster, namespace), Ok(Backend::Log))).then(|| {
+            format!(
+                "{namespace} has a log, which was left out because system topics are off. Once they are on, brokers \
+                 go by that log and not by the metadata store"
+            )
+        })
+    }
+
     /// Asks about every topic that exists. A failure that is this namespace's alone becomes its gap.
     pub fn read(
         &self,

@@ -41,13 +41,21 @@ pub fn may_be_input(path: &Path, head: &[u8]) -> bool {
     }
 }
 
+pub const OTHER_ARCHIVE: &str =
+    "of archives and compressed files, only tar, gzip and zstd are read. Unpack it, and pass what it holds";
+
+/// Whether it is an archive that is not read, and that could hold inputs. Java's own are zip files too.
+pub fn is_other_archive(input: &Input) -> bool {
+    let magics: [&[u8]; 4] = [b"PK\x03\x04", b"\xfd7zXZ\0", b"BZh", b"7z\xbc\xaf"];
+    let head = input.origin.head(archive::BLOCK).unwrap_or_default();
+    magics.iter().any(|magic| head.starts_with(magic))
+        && !input.path.extension().is_some_and(|own| own == "jar" || own == "nar")
+}
+
 pub fn why_unknown(input: &Input) -> &'static str {
-    let other_archives: [&[u8]; 4] = [b"PK\x03\x04", b"\xfd7zXZ\0", b"BZh", b"7z\xbc\xaf"];
     match input.origin.head(archive::BLOCK).unwrap_or_default() {
         head if head.trim_ascii().is_empty() => "it is empty",
-        head if other_archives.iter().any(|magic| head.starts_with(magic)) => {
-            "of archives and compressed files, only tar, gzip and zstd are read. Unpack it, and pass what it holds"
-        }
+        _ if is_other_archive(input) => OTHER_ARCHIVE,
         _ => {
             "it is none of the inputs that ledgerlift reads: an entry log, a journal, a ZooKeeper snapshot or log, a \
              `bookkeeper shell` dump, the stats or schemas of __change_events, a bundle, a replay file, the output of \

@@ -22,6 +22,7 @@ pub struct Walked {
     /// Files that were listed and then gone, as happens on a running bookie.
     pub vanished: Vec<PathBuf>,
     pub notes: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 pub fn walk(paths: &[&Path], progress: &dyn Progress) -> Result<Walked, Error> {
@@ -119,7 +120,13 @@ impl Walked {
                 Ok(Some(InputKind::Archive)) => archives.push(input),
                 Ok(Some(kind)) => self.inputs.push(Input { kind, ..input }),
                 Ok(None) if input.is_named => return Err(input.invalid(recognition::why_unknown(&input))),
-                Ok(None) => self.skipped += 1,
+                Ok(None) => {
+                    self.skipped += 1;
+                    let is_archive = recognition::is_other_archive(&input);
+                    self.warnings.extend(
+                        is_archive.then(|| format!("{} was skipped: {}", input.name, recognition::OTHER_ARCHIVE)),
+                    );
+                }
                 Err(error) if error.kind() == ErrorKind::NotFound && !input.is_named => self.vanished.push(input.path),
                 Err(error) => return Err(input.unreadable(error)),
             }

@@ -70,6 +70,19 @@ fn every_kind_of_tar_gives_what_the_folder_gives_by_every_way_in() {
 }
 
 #[test]
+fn a_labelled_archive_is_read_and_one_of_another_kind_is_named() {
+    let (scratch, folder) = (Scratch::new(), Scratch::new());
+    scratch.write("0.log", one_policy(7));
+    for flags in ["--label=nightly", "--label=nightly --gzip"] {
+        let archive = folder.write("a.tar", tar(flags, scratch.root(), &["0.log"]));
+        folder.write("b.tar.xz", b"\xfd7zXZ\0...");
+        assert_eq!(run("cat", &[archive]).exits(0).json_lines()[0]["policies"]["messageTTLInSeconds"], 7);
+        let walked = run("cat --quiet", &[folder.root()]).exits(0).says("b.tar.xz was skipped");
+        assert_eq!(walked.json_lines().len(), 1);
+    }
+}
+
+#[test]
 fn each_hosts_archive_stays_a_folder_of_its_own() {
     let (scratch, busy) = (Scratch::new(), capture("busy-2.7.4"));
     let of_host = |folder: PathBuf| {

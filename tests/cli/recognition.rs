@@ -75,6 +75,18 @@ fn a_line_around_json_is_noise_unless_it_has_a_key_of_a_row() {
 }
 
 #[test]
+fn a_row_that_was_appended_in_another_form_is_no_noise() {
+    let [first, second] = ["a", "b"].map(|local| row(local, json!({})) + "\r\n");
+    cat(format!("{first}{}\n", json!(second))).exits(1).says("line 2").says("outside any JSON object");
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let utf16 = |text: &str| Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(to_bytes));
+        for mixed in [[first.clone().into(), utf16(&second)], [utf16(&first), second.clone().into()]] {
+            cat(mixed.concat()).exits(1).says("line 2").says("another encoding");
+        }
+    }
+}
+
+#[test]
 fn rows_are_read_in_a_list_on_one_line_and_from_cat_json() {
     let (scratch, busy) = (Scratch::new(), capture("busy-4.2.4"));
     let printed = run("cat --json --show-secrets", &bookies_and(&busy, &["zookeeper"])).exits(0);

@@ -83,6 +83,19 @@ fn an_output_that_is_a_link_is_written_through_or_refused() {
 }
 
 #[test]
+fn a_file_on_standard_input_is_no_output() {
+    let scratch = Scratch::new();
+    let input = log(&scratch, "0.log", &[("x", json!({"maxMessageSize": 1}))]);
+    let before = std::fs::read(&input).unwrap();
+    for job in ["convert", "export"] {
+        let mut command = crate::support::command(&format!("{job} - --force -o"), &[&input]);
+        let done = command.stdin(std::fs::File::open(&input).unwrap()).output().unwrap();
+        assert_eq!(done.status.code(), Some(1), "{done:?}");
+        assert_eq!(std::fs::read(&input).unwrap(), before);
+    }
+}
+
+#[test]
 fn explain_shows_the_losses_that_convert_refuses() {
     let scratch = Scratch::new();
     let (local, global) = (
@@ -114,7 +127,10 @@ fn an_empty_bundle_can_be_read_back() {
     for (flags, paths) in [("", &share[..]), ("--namespace no/such", &of_a_typo)] {
         run(&format!("export {flags} --force -o"), paths).exits(0);
         let report = convert("--json", &[&bundle], &scratch.path("out")).exits(0).says("hold no topic policies").json();
-        assert_eq!((&report["records"], &report["covers"]), (&json!(0), &json!("namespaces")));
+        assert_eq!(
+            json!([report["records"], report["covers"], report["verdict"]]),
+            json!([0, "namespaces", "unproven"])
+        );
         convert("--require-complete", &[&bundle], &scratch.path("out")).exits(1).says("hold no topic policies");
     }
 }
@@ -154,7 +170,8 @@ fn a_secret_in_the_wrong_place_is_not_said_back() {
     let host = listener.local_addr().unwrap();
     let (url, bare, with_user) =
         (format!("http://{host}"), format!("ops:hunter2@{host}"), format!("http://ops:hunter2@{host}"));
-    let cases: [(&[&str], i32); 14] = [
+    let cases: [(&[&str], i32); 15] = [
+        (&["inspect", &input, "--auth-params", r#"{"client_secret":"#, r#""hunter2"}"#], 1),
         (&["inspect", &bare], 1),
         (&["inspect", &with_user], 1),
         (&["replay", &input, &with_user], 2),

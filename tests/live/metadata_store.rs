@@ -127,6 +127,7 @@ pub fn the_runbook_goes_there_and_back(lab: &mut Lab, options: &[&str]) {
 
     restart(lab, false);
     lab.run(&format!("repair --url URL --namespace {BYSTANDER} --execute")).exits(1).says("use no log");
+    lab.run(&format!("inspect URL --namespace {BYSTANDER}")).exits(0).says("system topics are off");
     let slow = format!("relocate --into metadata-store --url URL --namespace {RELOCATED} --rebuild --execute --rate 1");
     let killed = lab.spawn(&slow);
     eventually("a first set is in the store", || {
@@ -158,6 +159,12 @@ pub fn the_runbook_goes_there_and_back(lab: &mut Lab, options: &[&str]) {
         1
     );
     assert_eq!(retention(lab, RELOCATED), Value::Null);
+
+    let again = format!("relocate {zookeeper} --into metadata-store --url URL --namespace {RELOCATED} --rebuild");
+    assert_eq!(lab.report(&again, 0)["problems"], json!([]));
+    lab.must("DELETE", &format!("persistent/{RELOCATED}/all/slow/dispatchRate"), Value::Null);
+    lab.must("DELETE", &format!("persistent/{RELOCATED}/a%20b%2Bc%25"), Value::Null);
+    lab.run(&again).exits(1).says("old policies").says("/all").says(ODD);
 }
 
 pub fn every_route_reads_the_same(lab: &Lab) {

@@ -69,7 +69,7 @@ pub fn nothing_changes_unasked(old: &Stopped, lab: &Lab) {
     assert!(problem.starts_with("the brokers would delete persistent://acme/idle/unread as inactive"), "{problem}");
 
     let plan = lab.report(&old.command("--exclude-namespace acme/idle"), 0);
-    assert_eq!((counts(&plan["plan"], "create"), &plan["agrees"]), ([2, 4, 6, 9, 6, 9, 5], &json!(false)));
+    assert_eq!((counts(&plan["plan"], "create"), &plan["agrees"]), ([2, 4, 6, 9, 6, 10, 5], &json!(false)));
     assert_eq!(
         column(&plan["left"], "kind"),
         ["messages", "cursor-positions", "functions-and-connectors", "system-namespaces"]
@@ -96,7 +96,7 @@ pub fn a_killed_move_is_finished(old: &Stopped, lab: &Lab) -> Instant {
     kill_a_move(old, lab, selection, ("namespaces/acme/orders", "ALWAYS_COMPATIBLE"));
     let done = lab.report(&old.command(&format!("{selection} --execute")), 0);
     let ended = Instant::now();
-    assert_eq!((counts(&done["result"], "same"), &done["agrees"]), ([3, 4, 6, 9, 6, 9, 5], &json!(true)));
+    assert_eq!((counts(&done["result"], "same"), &done["agrees"]), ([3, 4, 6, 9, 6, 10, 5], &json!(true)));
     old.shown.assert_shown_by(lab, but_idle);
     for bundle in [RELEASED_BUNDLE, &old.bundle] {
         let again = lab.report(&format!("move {bundle} {TO_LAB} {selection}"), 0);
@@ -184,7 +184,7 @@ pub fn a_live_cluster_is_moved(old: &Lab, release: &str, lab: &Lab) {
     let flags = format!("{TO_LAB} --exclude-namespace acme/idle {maps}");
 
     let done = lab.report(&format!("move {} {flags} --execute", old.url()), 0);
-    assert_eq!(counts(&done["result"], "same"), [2, 4, 6, 9, 6, 9, 5]);
+    assert_eq!(counts(&done["result"], "same"), [2, 4, 6, 9, 6, 10, 5]);
     let warning = "ttlDurationDefaultInSeconds is 600 on the old brokers and 0 here. It applies where no policy is set";
     assert!(done["warnings"].as_array().unwrap().contains(&json!(warning)), "{done}");
     assert_eq!(done["left"][3], json!({"kind": "resource-groups", "count": 1, "examples": ["gold"]}));

@@ -251,7 +251,9 @@ impl<'a> LayoutWriter<'a> {
     fn subscribe(&self, (namespace, work): PlacedTopic<'_>) -> Result<(), Error> {
         let cluster = &self.brokers.cluster;
         for (subscription, partition) in &work.subscriptions {
-            cluster.create_subscription(namespace, &partition_name(&work.name.name, *partition), subscription)?;
+            let local = partition_name(&work.name.name, *partition);
+            let created = cluster.create_subscription(namespace, &local, subscription);
+            self.note(|| work.name.full_name(namespace), created)?;
         }
         Ok(())
     }

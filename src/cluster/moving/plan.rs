@@ -158,7 +158,9 @@ impl Planner<'_> {
         if has == wants {
             plan.agreement.of(Part::Namespaces).same += 1;
             NamespaceAction::Same
-        } else if is_unused || stages::is_unfinished(&present.policies) {
+        } else if is_unused
+            || (stages::is_unfinished(&present.policies) && !stages::was_changed_by_others(&has, &wants))
+        {
             plan.agreement.of(Part::Namespaces).create += 1;
             plan.agreement.of(Part::Grants).create += lacking;
             NamespaceAction::Finish

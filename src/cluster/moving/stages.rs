@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use crate::cluster::TargetCluster;
-use crate::layout::fields::{self, Field, Stage};
+use crate::layout::fields::{self, Field, Route, Stage};
 use crate::layout::{NamespacePolicies, policies};
 
 /// As the limit on subscriptions, this is the mark. Every release stores that limit with a new namespace, and can
@@ -78,4 +78,14 @@ impl PolicyView {
 
 pub fn is_unfinished(stored: &NamespacePolicies) -> bool {
     stored.get(fields::MOST_SUBSCRIPTIONS).and_then(Value::as_i64) == Some(UNFINISHED)
+}
+
+/// Whether an open namespace has a value that no move to `wanted` sets. Both sides are as they are compared.
+pub fn was_changed_by_others(present: &NamespacePolicies, wanted: &NamespacePolicies) -> bool {
+    let is_set_in_steps = |field: &Field| {
+        matches!(field.route, Route::Grants | Route::Quotas)
+            || [fields::MOST_SUBSCRIPTIONS, fields::STRATEGY, fields::OFFLOAD].contains(&field.name)
+    };
+    let mut foreign = present.iter().filter(|(name, value)| wanted.get(*name) != Some(*value));
+    foreign.any(|(name, _)| Field::named(name).is_some_and(|field| !is_set_in_steps(field)))
 }

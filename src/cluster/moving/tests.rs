@@ -187,7 +187,12 @@ fn only_a_namespace_that_is_unused_or_marked_is_finished_unasked() {
     use NamespaceAction::*;
     assert_eq!(action(blank.clone(), false), [Finish; 2]);
     assert_eq!(action(blank, true), [Leave, Overwrite]);
-    assert_eq!(action(open, true), [Finish; 2]);
+    assert_eq!(action(open.clone(), true), [Finish; 2]);
+    for (field, value) in [("message_ttl_in_seconds", 6), ("max_producers_per_topic", 1)] {
+        let mut changed = open.clone();
+        changed.insert(field.into(), value.into());
+        assert_eq!(action(changed, true), [Leave, Overwrite], "{field}");
+    }
     assert_eq!(action(with_more, true), [Same; 2]);
 }
 

@@ -94,7 +94,7 @@ impl Carrier<'_> {
             let saved = Saved::write_policies(self.brokers, self.state_file, &[(name, Verdict::Unproven, &hidden)])?;
             let path = saved.path.display();
             self.warnings.push(format!(
-                "the metadata store had other policies for {name} than its log. They are saved in {path}"
+                "the metadata store had other policies for {name} than its log. They are replaced, and saved in {path}"
             ));
         }
         Ok(())

@@ -1,9 +1,11 @@
 //! Which namespaces a relocation concerns, with which policies, and what speaks against it. It changes nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
 
 use crate::Error;
-use crate::changelog::Verdict;
+use crate::changelog::{Verdict, policy_nodes};
 use crate::cluster::log::ClusterLog;
 use crate::cluster::problem::lost_fields;
 use crate::cluster::repair::journal::Journal;
@@ -15,6 +17,7 @@ use crate::cluster::updates::Update;
 use crate::cluster::{Problem, TargetCluster, examples, health, peers};
 use crate::pipeline::{Folded, change};
 use crate::policy::event::Event;
+use crate::policy::rules::SUBSCRIPTIONS;
 use crate::policy::schema::Schemas;
 use crate::source::policy_service::{self, METADATA_STORE_SERVICE, SERVICE_SETTING};
 use crate::source::{Backend, PolicyService};
@@ -126,11 +129,47 @@ impl RelocationPlanner<'_> {
             cargo.refuse("replicated", problem, "leave it out with --exclude-namespace");
         }
         if moves && leg != Leg::IntoLog {
+            self.refuse_old_nodes(&mut cargo)?;
             let mut fitting = Fitting::default();
             fitting.fit(brokers, name, &mut cargo.carried)?;
             cargo.problems.extend(fitting.problems().filter(|_| !self.allow_loss));
         }
         Ok(Some(cargo))
+    }
+
+    /// What the metadata store has from an earlier time counts again once the log is gone. The admin API clears most of
+    /// it, but not the sets of topics that do not exist, nor rates that nothing names.
+    fn refuse_old_nodes(&self, cargo: &mut Cargo) -> Result<(), Error> {
+        let dataset = self.inputs.dataset;
+        let found = policy_nodes::of_namespace(&dataset.metadata, &dataset.store.evidence, &cargo.name);
+        let is_carried = self.journal.get(&cargo.name).is_some_and(|begun| begun.is_in_store);
+        if is_carried || found.sets().next().is_none() {
+            return Ok(());
+        }
+        let existing = policy_service::topics_that_take_policies(&self.brokers.cluster, &cargo.name)?;
+        let existing: BTreeSet<_> = existing.iter().map(|topic| topic.full_name(&cargo.name)).collect();
+        let own: BTreeMap<_, _> =
+            cargo.whole.iter().map(|update| ((&update.topic[..], update.global), update)).collect();
+        let mut stuck = BTreeSet::new();
+        for (topic, global, json) in found.sets() {
+            let node: Value = serde_json::from_str(json).unwrap_or_default();
+            let wanted = own.get(&(topic, global)).map(|update| update.policies(&self.brokers.target)).transpose()?;
+            let wanted = wanted.unwrap_or_default();
+            let mut rates = node[SUBSCRIPTIONS].as_object().into_iter().flatten();
+            if !existing.contains(topic) || rates.any(|(name, _)| wanted[SUBSCRIPTIONS].get(name).is_none()) {
+                stuck.insert(topic);
+            }
+        }
+        if let Some(topics) = examples(stuck) {
+            let problem = format!("the metadata store has old policies for {topics}, which would count again");
+            let remedy = format!(
+                "they are not in use, so delete /admin/topic-policies/local/{0} and /admin/topic-policies/global/{0} \
+                 with `deleteall` in `bin/pulsar zookeeper-shell`",
+                cargo.name
+            );
+            cargo.refuse("old-nodes", problem, remedy);
+        }
+        Ok(())
     }
 
     fn take<'e>(&self, cargo: &mut Cargo, schemas: &Schemas, events: &'e [Event<'e>]) -> Result<(), Error> {

@@ -82,7 +82,7 @@ pub fn check_cluster(brokers: &TargetCluster) -> Result<Option<Problem>, Error> 
 }
 
 fn unfinished() -> Ailment {
-    Ailment::new(AilmentKind::Unfinished, "an earlier run stopped in the middle of its cure")
+    Ailment::new(AilmentKind::Unfinished, "an earlier `repair` or `relocate` has left it unfinished")
 }
 
 impl Diagnosis {

@@ -185,6 +185,7 @@ fn check_namespace(
             "{name} expires idle subscriptions, and so will delete the hold: turn that off, or set unlimited retention"
         ));
     }
+    objections.warnings.extend(brokers.service.ignored_log(&brokers.cluster, name));
     let cluster_log = match brokers.read(name, desired.sets())? {
         Ok(cluster_log) => cluster_log,
         Err(error) => {

@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use tar::{Archive, Entries, Entry, EntryType};
+use tar::{Archive, Entries, Entry, EntryType, Header};
 
 use self::sparse::SparseFile;
 use self::tracked::{Reported, Tracker};
@@ -27,7 +27,16 @@ use crate::progress::Progress;
 pub const BLOCK: usize = 512;
 
 pub fn is_tar(head: &[u8]) -> bool {
-    matches!(head.get(257..265), Some(b"ustar\x0000" | b"ustar  \0"))
+    matches!(head.get(257..265), Some(b"ustar\x0000" | b"ustar  \0")) || is_volume_label(head)
+}
+
+/// `tar --label` starts an archive with a header that has neither a magic nor a size, which the `tar` crate refuses.
+fn is_volume_label(head: &[u8]) -> bool {
+    head.get(..BLOCK).map(Header::from_byte_slice).is_some_and(|header| {
+        let mut summed = header.clone();
+        summed.set_cksum();
+        header.entry_type().as_byte() == b'V' && header.cksum().ok() == summed.cksum().ok()
+    })
 }
 
 #[derive(Default)]
@@ -41,7 +50,7 @@ pub struct Unpacked {
 pub fn of_file(archive: &Input, progress: &dyn Progress) -> Result<Unpacked, Error> {
     let unreadable = |source| archive.unreadable(source);
     let stored = archive.origin.stored(&archive.name).map_err(unreadable)?;
-    if Codec::of(&stored).is_some() {
+    if Codec::of(&stored).is_some() || is_volume_label(&stored) {
         return of_stream(archive, archive.origin.open().map_err(unreadable)?, progress);
     }
     let (expansion, tracker) = (Expansion::default(), Tracker::default());
@@ -126,7 +135,11 @@ impl<'a> Unpacker<'a> {
     /// `root` is the archive's own path, if it lies in another.
     fn read_stream(&mut self, stream: &mut dyn Read, root: &Path) -> Result<(), Error> {
         let tracker = Tracker::default();
-        let mut tar = Archive::new(tracker.watch(stream));
+        let mut head = expansion::read_head(&mut *stream, BLOCK).map_err(|source| self.unreadable(root, source))?;
+        if is_volume_label(&head) {
+            head.clear();
+        }
+        let mut tar = Archive::new(tracker.watch(head.chain(stream)));
         // Archives that follow each other in one stream are all read.
         tar.set_ignore_zeros(true);
         let entries = tar.entries().map_err(|source| self.unreadable(root, source))?;

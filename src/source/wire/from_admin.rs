@@ -77,7 +77,8 @@ pub fn read(
     inputs: &Inputs,
     progress: &dyn Progress,
 ) -> Result<WireRead, Error> {
-    let namespaces = live::namespaces(cluster, inputs)?;
+    let listed = live::namespaces(cluster, &inputs.without_exclusions())?;
+    let namespaces: Vec<_> = listed.iter().filter(|name| inputs.selects(name)).cloned().collect();
     let served = cluster.follows_logs()?.then(|| cluster.served_namespaces()).transpose()?;
     let read_one = |namespace: &String| {
         let loading = match &served {
@@ -123,7 +124,7 @@ pub fn read(
         read.documents.schemas.extend(found.schema);
         read.remarks.insert(namespace.clone(), found.remarks);
     }
-    Ok(WireRead { unread, namespaces, lists_every_namespace: true, ..read })
+    Ok(WireRead { unread, namespaces: listed, lists_every_namespace: true, ..read })
 }
 
 fn describe(cluster: &Cluster, namespace: &str, loading: LogLoading) -> Result<DescribedNamespace, broker::Error> {
