@@ -42,7 +42,9 @@ def varint(number: int) -> bytes:
 
 def message(*fields: tuple[int, int | bytes]) -> bytes:
     return b"".join(
-        varint(tag << 3) + varint(value) if isinstance(value, int) else varint(tag << 3 | 2) + varint(len(value)) + value
+        varint(tag << 3) + varint(value)
+        if isinstance(value, int)
+        else varint(tag << 3 | 2) + varint(len(value)) + value
         for tag, value in fields
     )
 

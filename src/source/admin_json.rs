@@ -37,7 +37,10 @@ fn objects(input: &Input, text: &[u8]) -> Result<Vec<Range<usize>>, Error> {
     let (mut cursor, mut objects) = (Cursor::new(text), Vec::new());
     let mut find_all = || {
         while cursor.find_json(&|key| KEYS.contains(&key))? {
-            cursor.objects(|object| Ok::<_, Fault>(objects.push(object)))?;
+            cursor.objects(|object| {
+                objects.push(object);
+                Ok::<_, Fault>(())
+            })?;
         }
         Ok(())
     };
