@@ -56,6 +56,7 @@ fn a_cluster_moves_in_one_command() {
     lab.scenario("an unprotected topic", || whole_move::move_an_unprotected_topic(&old, &lab));
     lab.scenario("a real client", || whole_move::a_granted_client_uses_its_schema(&lab, "acme/orders"));
     lab.scenario("what differs", || whole_move::what_differs_is_left_or_saved(&old, &lab));
+    lab.scenario("odd subscriptions", || whole_move::subscriptions_keep_odd_names(&lab));
     lab.scenario("429 and 503", || whole_move::a_busy_cluster_is_waited_for(&old, &lab));
 
     let live = lab.start_beside("3.0.7", &[&blue[..], &["--set", "ttlDurationDefaultInSeconds=600"]].concat());
@@ -70,6 +71,7 @@ fn a_cluster_moves_in_one_command() {
     older.scenario("losses", || {
         whole_move::what_a_release_cannot_hold_is_a_loss(&lab.dir().join("live.bundle"), &older)
     });
+    older.scenario("odd subscriptions", || whole_move::subscriptions_keep_odd_names(&older));
     older.scenario("a stalled source", || whole_move::a_source_that_has_stalled_gets_a_warning(&older));
     drop(older);
 

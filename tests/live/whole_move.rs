@@ -69,7 +69,7 @@ pub fn nothing_changes_unasked(old: &Stopped, lab: &Lab) {
     assert!(problem.starts_with("the brokers would delete persistent://acme/idle/unread as inactive"), "{problem}");
 
     let plan = lab.report(&old.command("--exclude-namespace acme/idle"), 0);
-    assert_eq!((counts(&plan["plan"], "create"), &plan["agrees"]), ([2, 4, 6, 9, 6, 10, 5], &json!(false)));
+    assert_eq!((counts(&plan["plan"], "create"), &plan["agrees"]), ([2, 4, 6, 9, 6, 9, 5], &json!(false)));
     assert_eq!(
         column(&plan["left"], "kind"),
         ["messages", "cursor-positions", "functions-and-connectors", "system-namespaces"]
@@ -96,7 +96,7 @@ pub fn a_killed_move_is_finished(old: &Stopped, lab: &Lab) -> Instant {
     kill_a_move(old, lab, selection, ("namespaces/acme/orders", "ALWAYS_COMPATIBLE"));
     let done = lab.report(&old.command(&format!("{selection} --execute")), 0);
     let ended = Instant::now();
-    assert_eq!((counts(&done["result"], "same"), &done["agrees"]), ([3, 4, 6, 9, 6, 10, 5], &json!(true)));
+    assert_eq!((counts(&done["result"], "same"), &done["agrees"]), ([3, 4, 6, 9, 6, 9, 5], &json!(true)));
     old.shown.assert_shown_by(lab, but_idle);
     for bundle in [RELEASED_BUNDLE, &old.bundle] {
         let again = lab.report(&format!("move {bundle} {TO_LAB} {selection}"), 0);
@@ -184,7 +184,7 @@ pub fn a_live_cluster_is_moved(old: &Lab, release: &str, lab: &Lab) {
     let flags = format!("{TO_LAB} --exclude-namespace acme/idle {maps}");
 
     let done = lab.report(&format!("move {} {flags} --execute", old.url()), 0);
-    assert_eq!(counts(&done["result"], "same"), [2, 4, 6, 9, 6, 10, 5]);
+    assert_eq!(counts(&done["result"], "same"), [2, 4, 6, 9, 6, 9, 5]);
     let warning = "ttlDurationDefaultInSeconds is 600 on the old brokers and 0 here. It applies where no policy is set";
     assert!(done["warnings"].as_array().unwrap().contains(&json!(warning)), "{done}");
     assert_eq!(done["left"][3], json!({"kind": "resource-groups", "count": 1, "examples": ["gold"]}));
@@ -240,6 +240,21 @@ pub fn what_a_release_cannot_hold_is_a_loss(bundle: &std::path::Path, lab: &Lab)
     assert_eq!(column(&done["conversion"], "field"), ["allowed_clusters", "offload_threshold_in_seconds"]);
     assert_eq!(lab.get("namespaces/lossy/strict")["backlog_quota_map"]["message_age"]["limitTime"], 3600);
     lab.await_policy("persistent://lossy/strict/notes", "messageTTL", "", &json!(77));
+}
+
+pub fn subscriptions_keep_odd_names(lab: &Lab) {
+    lab.create_namespace("odd/source", 0);
+    lab.create_topic("persistent://odd/source/t");
+    // The admin API decodes such a name twice.
+    for encoded in ["a%252Bb", "c%252541", "d%2525e", "f%252Fg", "h%2520i"] {
+        let start = json!({"ledgerId": -1, "entryId": -1});
+        lab.must("PUT", &format!("persistent/odd/source/t/subscription/{encoded}"), start);
+    }
+    let selection = "--namespace odd/source --map-namespace odd/source=odd/copy";
+    lab.run(&format!("move URL --url URL --token-file cluster/admin.token {selection} --execute")).exits(0);
+    let mut names: Vec<String> = serde_json::from_value(lab.get("persistent/odd/copy/t/subscriptions")).unwrap();
+    names.sort();
+    assert_eq!(names, ["a+b", "c%41", "d%e", "f/g", "h i"]);
 }
 
 /// On 2.8.2, a change to a topic with an idle subscription is the last that its broker takes up.

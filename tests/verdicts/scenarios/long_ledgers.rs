@@ -38,3 +38,14 @@ fn a_lost_page_before_the_horizon_does_not_make_its_ledger_look_skipped() {
     cluster.bookies[0].lose(ledger, 1024..2048);
     assert_all_true(&by_files(&cluster), &cluster, "cluster");
 }
+
+#[test]
+fn a_ledger_may_end_on_either_side_of_a_page_boundary() {
+    let mut cluster = cluster(1, 0);
+    for entry in 2..=1025 {
+        cluster.publish(ORDERS, "t2", Some(entry));
+        if entry >= 1023 {
+            assert_all_true(&by_files(&cluster), &cluster, "cluster");
+        }
+    }
+}

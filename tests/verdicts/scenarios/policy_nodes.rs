@@ -109,3 +109,52 @@ fn a_log_hides_the_nodes_and_a_deleted_namespace_has_none() {
     cluster.delete_namespace(ORDERS);
     assert_eq!(names(&by_files(&cluster)), [IOT]);
 }
+
+#[test]
+fn nodes_are_left_out_only_if_every_store_shows_their_namespace_deleted() {
+    let mut cluster = with_nodes(3);
+    cluster.delete(&format!("/admin/policies/{STORED}"));
+    let still_served = by_files(&cluster);
+    assert_eq!(still_served.namespace(STORED)["doubt_kinds"], json!(["may-be-deleted"]));
+    assert_eq!(still_served.policies(STORED), all());
+
+    cluster.delete(&format!("/admin/local-policies/{STORED}"));
+    assert_eq!(names(&by_files(&cluster)), [ORDERS, IOT]);
+
+    let mut cluster = with_nodes(1);
+    ["policies", "local-policies"].iter().for_each(|tree| cluster.delete(&format!("/admin/{tree}/{STORED}")));
+    let copied = cluster.moment();
+    cluster.other_topic("acme/stored/t", &[b"other traffic".to_vec()]);
+    let copier = Copier::new(&cluster);
+    let stale = plain(&[copier.bookies(cluster.moment()), copier.ensembles(copied)].concat());
+    assert_eq!((&stale.namespace(STORED)["verdict"], stale.policies(STORED)), (&json!("unproven"), all()));
+}
+
+#[test]
+fn a_declared_namespace_that_no_broker_has_served_keeps_its_nodes() {
+    let mut cluster = with_nodes(1);
+    cluster.delete(&format!("/admin/local-policies/{STORED}"));
+    assert_complete(&by_files(&cluster), STORED, &all());
+}
+
+#[test]
+fn a_node_that_is_deleted_by_now_makes_a_past_time_unproven() {
+    for scope in ["local", "global"] {
+        let mut cluster = cluster(3, 0);
+        cluster.put(&format!("/admin/policies/{STORED}"), "{}");
+        set(&mut cluster, scope, STORED, "t", 1);
+        let then = cluster.now.time;
+        pause(&mut cluster);
+        cluster.delete(&format!("/admin/topic-policies/{scope}/{STORED}/persistent/t"));
+        let past = read(&Copier::new(&cluster).files(cluster.moment()), |inputs| inputs.as_of = Some(then));
+        assert_doubt(&past, STORED, "erased-history", "keeps no past");
+    }
+}
+
+#[test]
+fn a_store_with_nodes_and_without_any_topic_is_read() {
+    let mut cluster = Cluster::new(1, 1, [1, 1, 1], 3, "/east");
+    cluster.put(&format!("/admin/policies/{STORED}"), "{}");
+    set(&mut cluster, "local", STORED, "t", 1);
+    assert_complete(&plain(&Copier::new(&cluster).ensembles(cluster.moment())), STORED, &ttls(STORED, &[("t", 1)]));
+}

@@ -80,3 +80,25 @@ fn only_a_tree_of_managed_ledgers_lists_topics_and_a_bundle_keeps_its_own() {
         [cluster.now.policies(ORDERS), ttls(IOT, &[("t0", 1)])]
     );
 }
+
+#[test]
+fn no_topic_is_dropped_by_a_configuration_store_or_by_a_cut_log() {
+    let dropping = |paths: &[PathBuf]| read(paths, |inputs| inputs.drop_missing_topics = true);
+    let split = cluster(3, 0);
+    let (copier, now) = (Copier::new(&split), split.moment());
+    let narrowed = export(&copier.files(now), &[IOT.into()], &copier.fresh("bundle")).unwrap();
+    let unlisted = dropping(&[copier.bookies(now), vec![copier.ensemble(1, now), narrowed]].concat());
+    assert_eq!(unlisted.policies(ORDERS), split.now.policies(ORDERS));
+
+    let mut cluster = cluster(1, 0);
+    cluster.snapshot(0);
+    cluster.roll_over(LOG);
+    cluster.elect(0);
+    cluster.roll_over(LOG);
+    let copier = Copier::new(&cluster);
+    let paths = copier.files(cluster.moment());
+    let is_before = |file: &PathBuf| file.file_stem().unwrap() == "log" && file.extension().unwrap().len() < 9;
+    let before = files(&paths[1]).into_iter().find(is_before).unwrap();
+    fs::write(&before, &fs::read(&before).unwrap()[..200]).unwrap();
+    assert_eq!(dropping(&paths).policies(ORDERS), cluster.now.policies(ORDERS));
+}

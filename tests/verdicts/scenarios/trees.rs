@@ -225,3 +225,21 @@ fn a_tree_without_the_node_that_gives_out_ids_is_dated_by_its_ledgers() {
     cluster.delete("/ledgers/idgen");
     assert_all_true(&by_files(&cluster), &cluster, "cluster");
 }
+
+#[test]
+fn a_layout_is_the_same_from_one_ensemble_and_from_three() {
+    for ensembles in [1, 3] {
+        let mut cluster = cluster(ensembles, 0);
+        for tenant in ["acme", "globex", "public"] {
+            cluster.put(&format!("/admin/policies/{tenant}"), r#"{"adminRoles":[],"allowedClusters":["a"]}"#);
+        }
+        for namespace in [ORDERS, IOT] {
+            cluster.put(&format!("/admin/policies/{namespace}"), r#"{"replication_clusters":["a"]}"#);
+        }
+        cluster.put("/managed-ledgers/acme/orders/persistent/t0", b"");
+        let copier = Copier::new(&cluster);
+        let paths = [vec![copier.fresh("bundle")], copier.files(cluster.moment())].concat();
+        let layout = &run("export --with-layout --json -o", &paths).exits(0).json()["layout"];
+        assert_eq!(json!([layout["verdict"], layout["namespaces"], layout["topics"]]), json!(["complete", 3, 1]));
+    }
+}
