@@ -139,7 +139,24 @@ impl<'a> Partition<'a> {
             let reason = failures.map_or(reason.to_owned(), |failures| format!("{reason}: {failures}"));
             assessment.gaps.push(Gap::new(GapKind::Missing, reason).in_ledger(ledger));
         }
-        cursor
+        cursor.map(|last| match last.compaction {
+            Some(_) => last,
+            None => self.cursor_before_wipe(ledger, end, assessment).unwrap_or(last),
+        })
+    }
+
+    /// Before pull request 16404, a compaction that is under way or has failed wipes the compacted ledger's name from
+    /// the cursor. The broker goes on serving that ledger, which the cursor's earlier entries or its node still name.
+    fn cursor_before_wipe(&self, ledger: i64, end: i64, assessment: &mut Assessment) -> Option<Cursor> {
+        let entries = self.context.ends.store.entries(ledger).rev().skip_while(|stored| stored.header.entry >= end);
+        let earlier = entries.filter_map(|stored| storage::cursor_entry(stored.payload).ok());
+        let named = earlier.chain([self.listed.listing.cursor]).find_map(|cursor| cursor.compaction)?;
+        assessment.notes.push(format!(
+            "the compaction cursor has stopped naming compacted ledger {}, as it does during a compaction on older \
+             brokers. That ledger was read all the same",
+            named.ledger
+        ));
+        Some(Cursor { compaction: Some(named), mark: Some(named.horizon), ledger: None })
     }
 
     /// The number of entries in the compacted ledger, if any metadata says.

@@ -21,7 +21,7 @@ const NAMESPACES: [(&str, u32); 3] = [("wire/plain", 0), ("wire/wide", 3), (NARR
 /// Its ledgers are on two bookies, so that the third can take the place of one that fails.
 const NARROW: &str = "wire/narrow";
 const TOPICS: u64 = 60;
-/// Where a compaction hangs, the files show what a restart would leave, and the wire what the broker still serves.
+/// A broker that stops while a compaction hangs forgets that log's compacted ledger.
 const SETTLED: &str = "--exclude-namespace busy/n";
 
 impl Lab {
@@ -132,7 +132,7 @@ pub fn a_broker_without_policies_is_not_made_to_load_a_log(lab: &Lab, namespace:
     let before = lab.node_version(&node);
     let inputs = format!("{FROM_BOOKIES} --namespace {namespace}");
     let report = lab.report(&format!("inspect {inputs}"), 0);
-    assert_eq!(report["doubt_kinds"], json!(["unknown-end"]));
+    assert_eq!(report["doubt_kinds"], json!(["unknown-end", "guessed-schema"]));
     assert!(report["namespaces"][0]["notes"][0].as_str().unwrap().contains("policies are off"), "{report}");
     assert_eq!(lab.cat(&inputs), lab.cat(&format!("{} --namespace {namespace}", lab.zookeeper())));
     assert_eq!(lab.node_version(&node), before);
@@ -203,9 +203,7 @@ pub fn a_changing_log_is_read_whole(lab: &Lab) {
             last
         );
     }
-    if lab.get("persistent/busy/n/__change_events/compaction")["status"] != "RUNNING" {
-        assert_as_from_files(lab, &[&zookeeper, FROM_BOOKIES], "--namespace busy/n");
-    }
+    assert_as_from_files(lab, &[&zookeeper, FROM_BOOKIES], "--namespace busy/n");
 }
 
 /// Once its first ledger has been trimmed, 2.7.4 delivers only about 100 entries of a compacted log.

@@ -28,8 +28,6 @@ pub struct FollowedNamespace {
     pub nodes: Vec<LiveNode>,
     /// Each ledger that those name, with its node in BookKeeper's tree if it has one.
     pub ledger_nodes: BTreeMap<i64, Option<LiveNode>>,
-    /// The cursors to go by in place of ones that have dropped the name of their compacted ledger.
-    pub restored_cursors: Vec<(LogName, Cursor)>,
     pub remarks: Assessment,
 }
 
@@ -146,18 +144,7 @@ impl LogFollower<'_> {
         if later.is_some() {
             self.ledgers.mark_replaced(named.ledger);
         }
-        let compaction = later.unwrap_or(named);
-        if states.last().is_some_and(|state| state.compaction.is_none()) {
-            let mark = later.is_none().then_some(named.horizon);
-            let cursor = Cursor { compaction: Some(compaction), mark, ledger: None };
-            self.found.restored_cursors.push((log.clone(), cursor));
-            self.found.remarks.notes.push(format!(
-                "the compaction cursor has stopped naming compacted ledger {}, as it does during a compaction on older \
-                 brokers. That ledger was read all the same",
-                compaction.ledger
-            ));
-        }
-        Ok(Some(compaction))
+        Ok(Some(later.unwrap_or(named)))
     }
 
     /// The latest compaction after `named`, by the tags of the ledgers that have been created since.

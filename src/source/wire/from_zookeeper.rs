@@ -129,10 +129,7 @@ fn local_source(
     ledgers.highest_created = named.keys().next_back().map(|id| **id);
     ledgers.highest_issued = ledgers.highest_issued.max(ledgers.highest_created);
     let without_topics = ManagedLedgers { deletions_known_since: i64::MAX, ..ManagedLedgers::default() };
-    let listings = &mut source.managed_ledgers.get_or_insert(without_topics).listings;
-    for (log, cursor) in followed.iter().flat_map(|found| &found.restored_cursors) {
-        listings.entry(log.clone()).and_modify(|listing| listing.cursor = *cursor);
-    }
+    source.managed_ledgers.get_or_insert(without_topics);
     Ok(source)
 }
 

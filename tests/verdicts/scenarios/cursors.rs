@@ -78,3 +78,30 @@ fn a_ledger_that_a_node_leaves_out_between_two_others_is_no_part_of_the_log() {
     assert_complete(&reading, ORDERS, &ttls(ORDERS, &[("t0", 1), ("t1", 9)]));
     assert_eq!(fate(&reading, middle), "deleted");
 }
+
+#[test]
+fn a_compaction_under_way_that_has_wiped_the_cursor_loses_nothing() {
+    for only_the_node_names_it in [false, true] {
+        let (mut cluster, cursor) = compacted_cluster();
+        cluster.roll_over(LOG);
+        cluster.publish(ORDERS, "t2", Some(3));
+        cluster.trim(LOG);
+        let Partition { mark, compacted, .. } = *cluster.partition(LOG);
+        if only_the_node_names_it {
+            cluster.partition(LOG).cursor_ledger = None;
+            cluster.move_cursor(LOG, mark, compacted);
+            let next = cluster.partition(LOG).cursor_ledger.unwrap();
+            cluster.bookies[0].lose(next, ..1);
+            cluster.delete_ledger(cursor);
+        }
+        let first = last_ledger(&mut cluster);
+        cluster.move_cursor(LOG, (first, -1), None);
+        cluster.checkpoint(0, true);
+        let copier = Copier::new(&cluster);
+        let paths = copier.files(cluster.moment());
+        for reading in [plain(&paths), plain(&[export(&paths, &[], &copier.fresh("bundle")).unwrap()])] {
+            assert_complete(&reading, ORDERS, &ttls(ORDERS, &[("t0", 1), ("t1", 2), ("t2", 3)]));
+            assert!(reading.namespace(ORDERS)["notes"].to_string().contains("stopped naming"));
+        }
+    }
+}

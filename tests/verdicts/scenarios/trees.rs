@@ -237,8 +237,12 @@ fn a_layout_is_the_same_from_one_ensemble_and_from_three() {
             cluster.put(&format!("/admin/policies/{namespace}"), r#"{"replication_clusters":["a"]}"#);
         }
         cluster.put("/managed-ledgers/acme/orders/persistent/t0", b"");
+        // `initialize-cluster-metadata` leaves this for a cluster that was never used.
+        let clock = cluster.clock();
+        cluster.ensembles[0].put(clock, "/unused/managed-ledgers", b"");
+        cluster.tick();
         let copier = Copier::new(&cluster);
-        let paths = [vec![copier.fresh("bundle")], copier.files(cluster.moment())].concat();
+        let paths = [vec![copier.fresh("bundle")], copier.ensembles(cluster.moment())].concat();
         let layout = &run("export --with-layout --json -o", &paths).exits(0).json()["layout"];
         assert_eq!(json!([layout["verdict"], layout["namespaces"], layout["topics"]]), json!(["complete", 3, 1]));
     }
