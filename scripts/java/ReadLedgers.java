@@ -20,6 +20,8 @@ public class ReadLedgers {
         settings.setMetadataServiceUri("zk+hierarchical://" + args[0] + "/ledgers");
         // Pulsar's brokers use this protocol, which costs both sides less.
         settings.setUseV2WireProtocol(true);
+        // By default the client allows itself 5,000 entries a second on a ledger. Pulsar's brokers lift that too.
+        settings.setThrottleValue(0);
         settings.setReadEntryTimeout(60);
         Semaphore slots = new Semaphore(READS_IN_FLIGHT);
         AtomicLong bytes = new AtomicLong();
