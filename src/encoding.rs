@@ -24,7 +24,7 @@ pub fn has_byte_order_mark(head: &[u8]) -> bool {
 
 /// Whether the text that starts with `head` has carriage returns alone for its line ends.
 pub fn lines_end_in_cr(head: &[u8]) -> bool {
-    !head.contains(&b'\n') && head.contains(&b'\r')
+    memchr::memchr(b'\n', head).is_none() && memchr::memchr(b'\r', head).is_some()
 }
 
 pub fn turn_cr_to_lf(text: &mut [u8]) {
@@ -46,6 +46,9 @@ pub fn has_escape_codes(text: &[u8]) -> bool {
 /// Writes the text without the codes that colour it or drive a terminal. Each line is stripped on its own, so that a
 /// code without an end cannot take the following lines with it.
 pub fn strip_escape_codes(text: &[u8], mut out: impl Write) -> io::Result<()> {
+    if !has_escape_codes(text) {
+        return out.write_all(text).and_then(|()| out.write_all(b"\n"));
+    }
     for line in text.split(|byte| *byte == b'\n') {
         match has_escape_codes(line) {
             true => anstream::adapter::strip_bytes(line).try_for_each(|shown| out.write_all(shown))?,

@@ -54,16 +54,16 @@ impl From<Manifest> for super::Manifest {
     }
 }
 
-impl From<&super::Manifest> for Manifest {
-    fn from(own: &super::Manifest) -> Self {
+impl From<super::Manifest> for Manifest {
+    fn from(own: super::Manifest) -> Self {
         Self {
-            metadata: own.metadata.clone().into(),
-            evidence: own.evidence.clone().into(),
+            metadata: own.metadata.into(),
+            evidence: own.evidence.into(),
             lacks_dead_ledgers: own.lacks_dead_ledgers,
             live_reads: own.live_reads.iter().map(Into::into).collect(),
-            api_reads: each(own.api_reads.clone()),
+            api_reads: each(own.api_reads),
             is_whole_live_cluster: own.is_whole_live_cluster,
-            provenance: each(own.provenance.clone()),
+            provenance: each(own.provenance),
             layout: own.layout.as_ref().map(Into::into),
         }
     }

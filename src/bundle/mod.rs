@@ -10,7 +10,7 @@ mod format2_layout;
 mod format2_metadata;
 mod stored;
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 
 use crate::bookkeeper::put_record_with_crc;
@@ -52,15 +52,10 @@ pub struct Manifest {
 }
 
 /// Writes one sound copy of each entry of `ledgers`, under a CRC32C digest. Gives the number of entries and of bytes.
-pub fn write(mut out: impl Write, manifest: &Manifest, store: &Store, ledgers: &[i64]) -> io::Result<(u64, u64)> {
-    let (mut checksum, mut entries, mut size) = (0, 0, 0);
-    let mut put = |bytes: &[u8]| {
-        checksum = crc32c::crc32c_append(checksum, bytes);
-        size += bytes.len() as u64;
-        out.write_all(bytes)
-    };
-    put(&MAGIC)?;
-    put(&FORMAT.to_be_bytes())?;
+pub fn write(out: impl Write, manifest: Manifest, store: &Store, ledgers: &[i64]) -> io::Result<(u64, u64)> {
+    let (mut out, mut entries) = (BufWriter::with_capacity(1 << 16, Tally { out, checksum: 0, size: 0 }), 0);
+    out.write_all(&MAGIC)?;
+    out.write_all(&FORMAT.to_be_bytes())?;
     let mut record = Vec::new();
     let copies = |&ledger| {
         store.pages(ledger, &(0..i64::MAX)).into_iter().flat_map(move |page| store.sound_copies(ledger, page))
@@ -68,15 +63,39 @@ pub fn write(mut out: impl Write, manifest: &Manifest, store: &Store, ledgers: &
     for stored in ledgers.iter().flat_map(copies) {
         record.clear();
         put_record_with_crc(&mut record, &stored.header, stored.payload);
-        put(&record)?;
+        out.write_all(&record)?;
         entries += 1;
     }
-    manifest.live_reads.iter().flat_map(|live_read| &live_read.partitions).try_for_each(|partition| put(partition))?;
-    let json = serde_json::to_vec(&format2::Manifest::from(manifest))?;
-    put(&json)?;
-    put(&(json.len() as u64).to_be_bytes())?;
+    for partition in manifest.live_reads.iter().flat_map(|live_read| &live_read.partitions) {
+        out.write_all(partition)?;
+    }
+    let written = |out: &BufWriter<Tally<_>>| out.get_ref().size + out.buffer().len() as u64;
+    let manifest_start = written(&out);
+    serde_json::to_writer(&mut out, &format2::Manifest::from(manifest))?;
+    out.write_all(&(written(&out) - manifest_start).to_be_bytes())?;
+    let Tally { mut out, checksum, size } = out.into_inner()?;
     out.write_all(&checksum.to_be_bytes())?;
     out.flush().map(|()| (entries, size + 4))
+}
+
+/// Keeps the CRC32C and the size of what is written through it.
+struct Tally<W> {
+    out: W,
+    checksum: u32,
+    size: u64,
+}
+
+impl<W: Write> Write for Tally<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.out.write(bytes)?;
+        self.checksum = crc32c::crc32c_append(self.checksum, &bytes[..count]);
+        self.size += count as u64;
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
 }
 
 /// Gives the format, all that lies between the header and the manifest, and the manifest's JSON.

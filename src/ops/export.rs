@@ -1,6 +1,5 @@
 //! A small, lossless copy of just what counts, from one bookie or from a live cluster.
 
-use std::io::BufWriter;
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -71,23 +70,33 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
             "a replay file or JSON Lines has no ledger entries to export. Keep the file itself",
         ));
     }
-    let (mut manifest, ledgers) = bundling::select(&dataset, inputs);
     let folded = Folded::new(&dataset, inputs, Validation::Live, progress);
     let layout_report = layout.as_ref().map(LayoutReport::of);
-    let is_share = manifest.live_reads.is_empty() && manifest.api_reads.is_empty() && dataset.files.read > 0;
+    let is_share = !bundling::has_live_reads(&dataset) && dataset.files.read > 0;
     if !is_share || inputs.require_complete {
         folded.require_usable()?;
         layout_report.iter().try_for_each(|report| report.require_usable(inputs))?;
     }
 
-    manifest.layout = layout;
-    let failed = |source| Error::write(path, source);
-    let (entries, bytes) =
-        bundle::write(BufWriter::new(&mut output.file), &manifest, &dataset.store, &ledgers).map_err(failed)?;
-    output.commit().map_err(failed)?;
     let writers = folded.namespaces.iter().flat_map(|namespace| &namespace.writers);
     let releases = writers.filter_map(|id| dataset.schemas[*id].row()).flat_map(KnownSchema::releases);
     let fitting_release = releases.fold(Release::DEFAULT, Release::max).to_string();
-    let (report, output) = (Report::of(&folded), path.display().to_string());
-    Ok(Outcome { report, output, entries, bytes, is_share, fitting_release, layout: layout_report })
+    let report = Report::of(&folded);
+    // The manifest is a second copy of the metadata, so the fold gives up its memory first.
+    drop(folded);
+
+    let (mut manifest, ledgers) = bundling::select(&dataset, inputs);
+    manifest.layout = layout;
+    let failed = |source| Error::write(path, source);
+    let (entries, bytes) = bundle::write(&mut output.file, manifest, &dataset.store, &ledgers).map_err(failed)?;
+    output.commit().map_err(failed)?;
+    Ok(Outcome {
+        report,
+        output: path.display().to_string(),
+        entries,
+        bytes,
+        is_share,
+        fitting_release,
+        layout: layout_report,
+    })
 }

@@ -7,6 +7,15 @@ use crate::changelog::Owners;
 use crate::metadata::{Metadata, NamespaceScope, SchemaDocument};
 use crate::source::{Body, Dataset, Inputs};
 
+/// Whether any namespace was read through a broker.
+pub fn has_live_reads(dataset: &Dataset) -> bool {
+    dataset.namespaces.iter().any(|namespace| match &namespace.body {
+        Body::LiveRead(_) => true,
+        Body::Stored(stored) => stored.api_read.is_some(),
+        Body::Log(_) | Body::Records(_) => false,
+    })
+}
+
 /// The manifest, and the ledgers whose entries go with it.
 pub fn select(dataset: &Dataset, inputs: &Inputs) -> (Manifest, Vec<i64>) {
     let (mut live_reads, mut api_reads) = (Vec::new(), Vec::new());
@@ -17,7 +26,6 @@ pub fn select(dataset: &Dataset, inputs: &Inputs) -> (Manifest, Vec<i64>) {
             Body::Log(_) | Body::Records(_) => {}
         }
     }
-    let is_live = !live_reads.is_empty() || !api_reads.is_empty();
     let (scope, owners) = (inputs.scope(), Owners::new(&dataset.metadata, &dataset.kinds));
     let selects = |namespace: &str| dataset.selects(inputs, namespace);
 
@@ -48,7 +56,7 @@ pub fn select(dataset: &Dataset, inputs: &Inputs) -> (Manifest, Vec<i64>) {
         offered: NamespaceScope::default(),
         lacks_dead_ledgers: dataset.lacks_dead_ledgers,
         is_whole_live_cluster: dataset.covers_cluster
-            && (is_live || dataset.metadata.sources.is_empty() && dataset.namespaces.is_empty()),
+            && (has_live_reads(dataset) || dataset.metadata.sources.is_empty() && dataset.namespaces.is_empty()),
         live_reads,
         api_reads,
         provenance: dataset.provenance.clone(),

@@ -32,36 +32,29 @@ pub fn starts_with_its_key(line: &[u8]) -> bool {
     line.starts_with(b"\"") && json_text::keys_in(line).next().is_some_and(|key| KEYS.contains(&key) && is_first(key))
 }
 
-/// Where each object is in the text.
-fn objects(input: &Input, text: &[u8]) -> Result<Vec<Range<usize>>, Error> {
+/// One JSON object of a file.
+struct Object {
+    bytes: Range<usize>,
+    document: Result<Option<Document>, admin::Error>,
+}
+
+fn objects(input: &Input, text: &[u8]) -> Result<Vec<Object>, Error> {
     let (mut cursor, mut objects) = (Cursor::new(text), Vec::new());
     let mut find_all = || {
         while cursor.find_json(&|key| KEYS.contains(&key))? {
-            cursor.objects(|object| {
-                objects.push(object);
-                Ok::<_, Fault>(())
-            })?;
+            cursor.parsed_objects(|bytes, value| objects.push(Object { bytes, document: admin::parse(&value) }))?;
         }
         Ok(())
     };
-    find_all().map_err(|fault| invalid(input, text, fault))?;
+    find_all().map_err(|(offset, problem): Fault| input.invalid_at_line(line_at(text, offset), problem))?;
     Ok(objects)
-}
-
-fn invalid(input: &Input, text: &[u8], (offset, problem): Fault) -> Error {
-    input.invalid_at_line(line_at(text, offset), problem)
-}
-
-fn document(input: &Input, text: &[u8], object: Range<usize>) -> Result<Option<Document>, Error> {
-    let value = json_text::parse(text, object).map_err(|fault| invalid(input, text, fault))?;
-    admin::parse(&value).map_err(|problem| input.invalid(problem))
 }
 
 /// `None` if the file holds nothing about `__change_events`.
 pub fn read(input: &Input) -> Result<Option<Metadata>, Error> {
     let (text, file, mut found) = (input.printed_text()?, input.path.display().to_string(), None);
     for object in objects(input, &text)? {
-        let Some(document) = document(input, &text, object)? else { continue };
+        let Some(document) = object.document.map_err(|problem| input.invalid(problem))? else { continue };
         let metadata: &mut Metadata = found.get_or_insert_default();
         match document {
             Document::Stats(all) => metadata.stats.extend(all.into_iter().map(|stats| LogStats::new(stats, &file))),
@@ -84,7 +77,7 @@ pub fn schema_text(input: &Input) -> Result<String, Error> {
     let text = input.printed_text()?;
     let (objects, mut schemas) = (objects(input, &text)?, Vec::new());
     for object in &objects {
-        if let Ok(Some(Document::Schemas(all))) = document(input, &text, object.clone()) {
+        if let Ok(Some(Document::Schemas(all))) = &object.document {
             schemas.extend(all);
         }
     }
@@ -94,7 +87,7 @@ pub fn schema_text(input: &Input) -> Result<String, Error> {
             Err(input.invalid("it holds several schemas. Pass it as an INPUT, or save the one that you mean"))
         }
         // The order of keys is kept, since the text may be registered with a broker.
-        ([], Some(object)) => Ok(String::from_utf8_lossy(&text[object.clone()]).replace("\r\n", "\n")),
+        ([], Some(object)) => Ok(String::from_utf8_lossy(&text[object.bytes.clone()]).replace("\r\n", "\n")),
         ([], None) => Err(input.invalid("it holds no JSON")),
     }
 }

@@ -40,12 +40,15 @@ impl std::ops::Deref for Content {
 }
 
 impl Content {
-    fn of_file(mut file: File, name: &str) -> io::Result<Self> {
-        if file.metadata()?.len() >= MAP_FROM_BYTES {
+    /// `file` must be at its start.
+    fn of_file(file: File, name: &str) -> io::Result<Self> {
+        let size = file.metadata()?.len();
+        if size >= MAP_FROM_BYTES {
             return Ok(Content::Mapped(Mapped::new(&file, name)?));
         }
-        let mut bytes = Vec::new();
-        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| Content::Owned(bytes.into()))
+        // `take` keeps `read_to_end` from asking for the size and the position again, which counts among many files.
+        let mut bytes = Vec::with_capacity(size as usize);
+        file.take(u64::MAX).read_to_end(&mut bytes).map(|_| Content::Owned(bytes.into()))
     }
 
     /// `None` if `bytes` go past the end.
@@ -124,7 +127,7 @@ impl Spool {
     pub fn finish(self, name: &str) -> io::Result<Content> {
         match self.0.into_inner() {
             SpooledData::InMemory(cursor) => Ok(Content::Owned(cursor.into_inner().into())),
-            SpooledData::OnDisk(file) => Content::of_file(file, name),
+            SpooledData::OnDisk(mut file) => file.rewind().and_then(|()| Content::of_file(file, name)),
         }
     }
 }

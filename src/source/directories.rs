@@ -51,7 +51,8 @@ pub fn take_stock(
     vanished: &[PathBuf],
 ) -> Result<Vec<Directory>, Error> {
     let mut files = BTreeMap::<_, Vec<_>>::new();
-    inputs.iter().zip(scanned).for_each(|file| files.entry(file.0.folder()).or_default().push(file));
+    let beside_cookies = inputs.iter().zip(scanned).filter(|(input, _)| cookies.contains_key(input.folder()));
+    beside_cookies.for_each(|file| files.entry(file.0.folder()).or_default().push(file));
     let mut by_bookie = BTreeMap::<_, Vec<_>>::new();
     for (folder, cookie) in cookies {
         let (mut directory, logs) = read_directory(folder, cookie, files.get(folder).map_or(&[], Vec::as_slice))?;

@@ -1,7 +1,7 @@
 //! One input file, wherever its bytes are.
 
 use std::collections::HashSet;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -41,6 +41,8 @@ pub struct Input {
     pub is_named: bool,
     pub kind: InputKind,
     pub size: u64,
+    /// `None` for standard input, and for a member of an archive.
+    pub identity: Option<Identity>,
     pub origin: ByteSource,
     /// For a member of an archive: the paths of all files and folders in that.
     pub archive: Option<Arc<HashSet<PathBuf>>>,
@@ -56,11 +58,12 @@ pub enum Opened {
 impl Opened {
     pub fn at(path: &Path) -> Result<Self, Error> {
         let open = || {
-            let input = |size| Input::new(path, true, size);
-            Ok(match (path != "-").then(|| path.metadata()).transpose()? {
-                Some(metadata) if metadata.is_file() => Opened::File(input(metadata.len())),
-                Some(_) => Opened::Stream(input(0), Box::new(File::open(path)?)),
-                None => Opened::Stream(input(0), Box::new(io::stdin())),
+            let metadata = (path != "-").then(|| path.metadata()).transpose()?;
+            let input = Input::new(path, true, metadata.as_ref());
+            Ok(match metadata {
+                Some(metadata) if metadata.is_file() => Opened::File(input),
+                Some(_) => Opened::Stream(input, Box::new(File::open(path)?)),
+                None => Opened::Stream(input, Box::new(io::stdin())),
             })
         };
         open().map_err(|source| unreadable(path, source))
@@ -73,11 +76,21 @@ pub fn unreadable(path: &Path, source: io::Error) -> Error {
 
 impl Input {
     /// A file on disk, not yet recognised.
-    pub fn new(path: &Path, is_named: bool, size: u64) -> Self {
+    pub fn new(path: &Path, is_named: bool, metadata: Option<&Metadata>) -> Self {
         let name = if path == "-" { "standard input".to_owned() } else { path.display().to_string() };
         let origin = ByteSource::File(path.into());
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        Input { name, path, is_named, kind: InputKind::Empty, size, origin, archive: None }
+        let size = metadata.filter(|metadata| metadata.is_file()).map_or(0, Metadata::len);
+        Input {
+            name,
+            path,
+            is_named,
+            kind: InputKind::Empty,
+            size,
+            identity: metadata.map(identity_in),
+            origin,
+            archive: None,
+        }
     }
 
     /// A file, a pipe or `-` that a flag names.
@@ -153,5 +166,9 @@ pub type Identity = (u64, u64);
 pub fn identity(path: &Path) -> Option<Identity> {
     // A shell can have connected standard input to a file.
     let path = if path == "-" { Path::new("/dev/stdin") } else { path };
-    path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
+    path.metadata().ok().as_ref().map(identity_in)
+}
+
+fn identity_in(metadata: &Metadata) -> Identity {
+    (metadata.dev(), metadata.ino())
 }

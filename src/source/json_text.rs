@@ -145,15 +145,35 @@ impl<'t> Cursor<'t> {
 
     /// Visits the next object, or each of the next list. A list may be of any length, and an object within the limit.
     pub fn objects<E: From<Fault>>(&mut self, mut visit: impl FnMut(Range<usize>) -> Result<(), E>) -> Result<(), E> {
+        self.items(|cursor| visit(cursor.pass_over()?))
+    }
+
+    /// As [`Cursor::objects`], with each object parsed too.
+    pub fn parsed_objects(&mut self, mut visit: impl FnMut(Range<usize>, Value)) -> Result<(), Fault> {
+        self.items(|cursor| {
+            let start = cursor.at;
+            // A short text cannot pass the limit on values, so the object's end need not be found first.
+            let is_short = cursor.rest().len() <= limits::JSON_OBJECTS;
+            let value = if is_short { cursor.value()? } else { parse(cursor.text, cursor.pass_over()?)? };
+            visit(start..cursor.at, value);
+            Ok(())
+        })
+    }
+
+    fn pass_over(&mut self) -> Result<Range<usize>, Fault> {
+        let start = self.at;
+        self.value::<IgnoredAny>().map(|_| start..self.at)
+    }
+
+    /// `visit` must move past the item.
+    fn items<E: From<Fault>>(&mut self, mut visit: impl FnMut(&mut Self) -> Result<(), E>) -> Result<(), E> {
         let is_list = self.eat(b'[');
         if is_list && self.eat(b']') {
             return Ok(());
         }
         loop {
             self.peek();
-            let start = self.at;
-            self.value::<IgnoredAny>()?;
-            visit(start..self.at)?;
+            visit(self)?;
             if !is_list {
                 return Ok(());
             }
@@ -220,4 +240,23 @@ fn why_invalid(text: &[u8], error: &serde_json::Error) -> Problem {
     // The message for a value of another type than expected would quote the value.
     let message = if error.is_syntax() { error.to_string() } else { "a value is out of place".to_owned() };
     Problem::Syntax(message.split(" at line ").next().unwrap_or_default().to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn objects_are_parsed_alike_near_the_end_of_a_text_and_far_from_it() {
+        let objects: Vec<_> = (0..8).map(|id| json!({"id": id, "pad": "x".repeat(limits::JSON_OBJECTS / 4)})).collect();
+        let (text, mut found) = (format!("{:#}", json!(objects)), Vec::new());
+        let visit = |bytes: Range<usize>, value| {
+            assert_eq!(serde_json::from_str::<Value>(&text[bytes]).unwrap(), value);
+            found.push(value);
+        };
+        Cursor::new(text.as_bytes()).parsed_objects(visit).unwrap();
+        assert_eq!(found, objects);
+    }
 }

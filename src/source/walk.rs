@@ -1,6 +1,6 @@
 //! Lists the input files: those that were named, and those in folders and archives.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
@@ -46,8 +46,9 @@ pub fn walk(paths: &[&Path], progress: &dyn Progress) -> Result<Walked, Error> {
     walked.skipped += walked.recognise(members)?.len() as u64;
 
     walked.inputs.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+    walked.vanished.sort();
     walked.skip_copies_of_zookeepers_files();
-    walked.identities = walked.inputs.par_iter().chain(&archives).filter_map(|input| identity(&input.path)).collect();
+    walked.identities = walked.inputs.iter().chain(&archives).filter_map(|input| input.identity).collect();
     Ok(walked)
 }
 
@@ -55,24 +56,44 @@ pub fn walk(paths: &[&Path], progress: &dyn Progress) -> Result<Walked, Error> {
 /// two folders are still two copies, since a folder is evidence about its bookie.
 fn each_once(mut files: Vec<Input>) -> Vec<Input> {
     files.sort_by(|a, b| (!a.is_named, a.path.as_os_str()).cmp(&(!b.is_named, b.path.as_os_str())));
-    let place = |input: &Input| Some((identity(&input.path)?, identity(input.folder())));
-    let (places, mut seen): (Vec<_>, _) = (files.par_iter().map(place).collect(), HashSet::new());
-    let is_first = places.into_iter().map(|place| place.is_none_or(|place| seen.insert(place)));
-    files.into_iter().zip(is_first).filter_map(|(input, is_first)| is_first.then_some(input)).collect()
+    let (mut names, mut seen) = (HashMap::<_, usize>::new(), HashSet::new());
+    files.iter().filter_map(|input| input.identity).for_each(|file| *names.entry(file).or_default() += 1);
+    files.retain(|input| match input.identity {
+        Some(file) if names[&file] > 1 => seen.insert((file, identity(input.folder()))),
+        _ => true,
+    });
+    files
+}
+
+/// `None` for a folder.
+fn examine(entry: walkdir::Result<walkdir::DirEntry>) -> Option<Found> {
+    let found = match entry {
+        Ok(entry) if entry.file_type().is_dir() => return None,
+        Ok(entry) if !entry.file_type().is_file() || recognition::is_leftover(entry.path()) => Ok(Found::Skipped),
+        Ok(entry) => entry.metadata().map(|metadata| Found::File(Input::new(entry.path(), false, Some(&metadata)))),
+        Err(error) => Err(error),
+    };
+    Some(found.unwrap_or_else(Found::Failed))
+}
+
+enum Found {
+    File(Input),
+    Skipped,
+    Failed(walkdir::Error),
 }
 
 impl Walked {
     fn list_directory(&mut self, root: &Path, files: &mut Vec<Input>) -> Result<(), Error> {
         let entries = walkdir::WalkDir::new(root).follow_links(true).into_iter();
-        for entry in entries.filter_entry(|entry| entry.file_name() != recognition::LOST_AND_FOUND) {
-            match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
-                Ok((metadata, path)) if metadata.is_file() && !recognition::is_leftover(&path) => {
-                    files.push(Input::new(&path, false, metadata.len()))
-                }
-                Ok((metadata, _)) => self.skipped += u64::from(!metadata.is_dir()),
+        let entries = entries.filter_entry(|entry| entry.file_name() != recognition::LOST_AND_FOUND);
+        // One thread lists folders while the others ask for the files' sizes, which costs as much.
+        for found in entries.par_bridge().filter_map(examine).collect::<Vec<_>>() {
+            match found {
+                Found::File(input) => files.push(input),
+                Found::Skipped => self.skipped += 1,
                 // What a loop leads back to is being walked anyway.
-                Err(error) if error.loop_ancestor().is_some() => {}
-                Err(error) => match (
+                Found::Failed(error) if error.loop_ancestor().is_some() => {}
+                Found::Failed(error) => match (
                     error.path().unwrap_or(root).to_owned(),
                     error.into_io_error().unwrap_or(ErrorKind::Other.into()),
                 ) {

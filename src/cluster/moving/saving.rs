@@ -1,6 +1,5 @@
 //! Saves the tenants and namespaces that `--overwrite` changes, as a bundle that a move can put back.
 
-use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
 use super::comparison::{Conflict, Part};
@@ -45,7 +44,7 @@ pub fn write(layout: Layout, path: &Path) -> Result<(), Error> {
     let manifest = Manifest { layout: Some(layout), ..Manifest::default() };
     let write = || {
         let mut output = Output::create(path, false)?;
-        bundle::write(BufWriter::new(&mut output.file), &manifest, &Store::default(), &[])?;
+        bundle::write(&mut output.file, manifest, &Store::default(), &[])?;
         output.commit()
     };
     write().map_err(|source| Error::Write { path: path.to_owned(), source })

@@ -277,6 +277,7 @@ impl<'a> Unpacker<'a> {
                 is_named: false,
                 kind: InputKind::Empty,
                 size: content.len() as u64,
+                identity: None,
                 origin: ByteSource::Captured(content),
                 archive: Some(paths.clone()),
             }));
