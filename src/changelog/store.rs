@@ -96,8 +96,8 @@ impl Store {
     }
 
     fn runs_in(&self, ledger: i64, pages: Range<i64>) -> &[(Run, usize)] {
-        let index = |page| self.runs.partition_point(|(run, _)| (run.ledger, run.page) < (ledger, page));
-        self.runs.get(index(pages.start)..index(pages.end)).unwrap_or_default()
+        let from = &self.runs[self.runs.partition_point(|(run, _)| (run.ledger, run.page) < (ledger, pages.start))..];
+        &from[..from.iter().take_while(|(run, _)| run.ledger == ledger && run.page < pages.end).count()]
     }
 
     /// The pages with any record among `entries`, in order.

@@ -82,10 +82,9 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let releases = writers.filter_map(|id| dataset.schemas[*id].row()).flat_map(KnownSchema::releases);
     let fitting_release = releases.fold(Release::DEFAULT, Release::max).to_string();
     let report = Report::of(&folded);
-    // The manifest is a second copy of the metadata, so the fold gives up its memory first.
     drop(folded);
 
-    let (mut manifest, ledgers) = bundling::select(&dataset, inputs);
+    let (mut manifest, ledgers) = bundling::select(&mut dataset, inputs);
     manifest.layout = layout;
     let failed = |source| Error::write(path, source);
     let (entries, bytes) = bundle::write(&mut output.file, manifest, &dataset.store, &ledgers).map_err(failed)?;

@@ -16,8 +16,9 @@ pub fn has_live_reads(dataset: &Dataset) -> bool {
     })
 }
 
-/// The manifest, and the ledgers whose entries go with it.
-pub fn select(dataset: &Dataset, inputs: &Inputs) -> (Manifest, Vec<i64>) {
+/// The manifest, and the ledgers whose entries go with it. The metadata's sources move from the dataset into the manifest,
+/// as a copy of them takes 300 MiB for 100,000 namespaces.
+pub fn select(dataset: &mut Dataset, inputs: &Inputs) -> (Manifest, Vec<i64>) {
     let (mut live_reads, mut api_reads) = (Vec::new(), Vec::new());
     for namespace in &dataset.namespaces {
         match &namespace.body {
@@ -29,8 +30,6 @@ pub fn select(dataset: &Dataset, inputs: &Inputs) -> (Manifest, Vec<i64>) {
     let (scope, owners) = (inputs.scope(), Owners::new(&dataset.metadata, &dataset.kinds));
     let selects = |namespace: &str| dataset.selects(inputs, namespace);
 
-    let mut sources = dataset.metadata.sources.clone();
-    sources.iter_mut().for_each(|source| source.narrow(&scope));
     let stats = dataset.metadata.stats.iter().zip(&owners.stats).filter(|(_, namespace)| selects(namespace));
     let schemas = dataset.metadata.schemas.iter().filter_map(|document| match owners.of_document(document) {
         Some(beside) if !beside.iter().any(|namespace| selects(namespace)) => None,
@@ -39,14 +38,20 @@ pub fn select(dataset: &Dataset, inputs: &Inputs) -> (Manifest, Vec<i64>) {
         // and its version number could pass for the selected one's.
         _ => Some(SchemaDocument { folder: String::new(), version: None, text: document.text.clone() }),
     });
-    let metadata =
-        Metadata { sources, stats: stats.map(|(stats, _)| stats.clone()).collect(), schemas: schemas.collect() };
+    let mut metadata = Metadata {
+        sources: Vec::new(),
+        stats: stats.map(|(stats, _)| stats.clone()).collect(),
+        schemas: schemas.collect(),
+    };
 
     // On one bookie of many, a cursor's ledger may point at no ledger that says whose it is. It holds only positions.
     let may_be_selected = |ledger: i64| owners.namespace_of_any(ledger).is_none_or(selects);
     let of_stats = metadata.stats.iter().flat_map(|stats| stats.listing.all_ledgers());
     let ledgers: BTreeSet<_> = owners.ledgers().chain(of_stats).filter(|ledger| may_be_selected(*ledger)).collect();
 
+    let is_empty = dataset.metadata.sources.is_empty() && dataset.namespaces.is_empty();
+    metadata.sources = std::mem::take(&mut dataset.metadata.sources);
+    metadata.sources.iter_mut().for_each(|source| source.narrow(&scope));
     let mut evidence = dataset.store.evidence.clone();
     evidence.narrow(&scope);
     evidence.answers.retain(|ledger, _| ledgers.contains(ledger));
@@ -55,8 +60,7 @@ pub fn select(dataset: &Dataset, inputs: &Inputs) -> (Manifest, Vec<i64>) {
         evidence,
         offered: NamespaceScope::default(),
         lacks_dead_ledgers: dataset.lacks_dead_ledgers,
-        is_whole_live_cluster: dataset.covers_cluster
-            && (has_live_reads(dataset) || dataset.metadata.sources.is_empty() && dataset.namespaces.is_empty()),
+        is_whole_live_cluster: dataset.covers_cluster && (has_live_reads(dataset) || is_empty),
         live_reads,
         api_reads,
         provenance: dataset.provenance.clone(),
