@@ -8,18 +8,32 @@ use crate::bytes::Reader;
 use crate::limits;
 
 pub fn decode(kind: &Type, datum: &[u8]) -> Result<Value, Error> {
-    read_whole::<true>(kind, datum)
+    read_whole(datum, |reader| read::<true>(reader, kind))
 }
 
-/// As [`decode`], without the records' fields that are null. Most are, so this takes a fraction of the time.
-pub fn decode_without_nulls(kind: &Type, datum: &[u8]) -> Result<Value, Error> {
-    read_whole::<false>(kind, datum)
+/// Only the field at `path`, and without the records' fields that are null. Most are, so this takes a fraction of the
+/// time of [`decode`]. The rest of the datum is still checked.
+pub fn decode_part_without_nulls(kind: &Type, datum: &[u8], path: &[&str]) -> Result<Value, Error> {
+    read_whole(datum, |reader| read_part(reader, kind, path))
 }
 
-fn read_whole<const NULLS: bool>(kind: &Type, datum: &[u8]) -> Result<Value, Error> {
+fn read_whole(datum: &[u8], read: impl FnOnce(&mut Reader<'_>) -> Result<Value, wire::Fault>) -> Result<Value, Error> {
     let mut reader = Reader(datum);
-    let value = read::<NULLS>(&mut reader, kind)?;
+    let value = read(&mut reader)?;
     Ok(wire::expect_end(&reader).map(|()| value)?)
+}
+
+fn read_part(reader: &mut Reader<'_>, kind: &Type, path: &[&str]) -> Result<Value, wire::Fault> {
+    let Some((name, further)) = path.split_first() else { return read::<false>(reader, kind) };
+    match kind {
+        Type::Nullable(inner) if wire::is_present(reader)? => read_part(reader, inner, path),
+        Type::Nullable(_) => Ok(Value::Null),
+        Type::Record(fields) => fields.iter().try_fold(Value::Null, |found, field| match field.name == *name {
+            true => read_part(reader, &field.kind, further),
+            false => wire::skip(reader, &field.kind).map(|()| found),
+        }),
+        _ => wire::skip(reader, kind).map(|()| Value::Null),
+    }
 }
 
 fn read<const NULLS: bool>(reader: &mut Reader<'_>, kind: &Type) -> Result<Value, wire::Fault> {
@@ -51,9 +65,10 @@ fn read<const NULLS: bool>(reader: &mut Reader<'_>, kind: &Type) -> Result<Value
         Type::Record(fields) => {
             let mut members = Map::new();
             for field in fields {
-                let value = read::<NULLS>(reader, &field.kind)?;
-                if NULLS || !value.is_null() {
-                    members.insert(field.name.clone(), value);
+                if !matches!(field.kind, Type::Nullable(_)) || wire::is_present(reader)? {
+                    members.insert(field.name.clone(), read::<NULLS>(reader, field.kind.present())?);
+                } else if NULLS {
+                    members.insert(field.name.clone(), Value::Null);
                 }
             }
             members.into()

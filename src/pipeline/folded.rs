@@ -14,7 +14,7 @@ use crate::policy::event::{Action, Event};
 use crate::policy::release::Release;
 use crate::policy::schema::SchemaId;
 use crate::progress::{Progress, Unit};
-use crate::source::{Dataset, Inputs, LoadedNamespace, Page, Seen};
+use crate::source::{Body, Dataset, Inputs, LoadedNamespace, Page, Seen};
 use crate::state::{Counts, Fold, Keyed, State};
 
 /// Pages that each thread reads between two rounds of folding.
@@ -275,7 +275,8 @@ impl<'a> Folded<'a> {
             namespace.dropped = namespace.state.remove(|event| self.selection.drops(event));
             namespace.recovered.retain(|lost| !self.selection.drops(&lost.event));
         }
-        if self.validation == Validation::Live {
+        // A file of records has no lengths, so finding an event's end there has checked all of it.
+        if self.validation == Validation::Live && !matches!(namespace.source.body, Body::Records(_)) {
             let gaps = &mut namespace.assessment.gaps;
             namespace.state.remove(|event| self.fault(event).map(|fault| gaps.push(fault)).is_some());
         }

@@ -150,9 +150,8 @@ impl Schema {
 
     /// What the event's policies mean.
     pub fn canonical_policies(&self, payload: &[u8]) -> Result<CanonicalPolicies, avro::Error> {
-        let mut event = avro::json::decode_without_nulls(&self.root, payload)?;
-        let policies = event.get_mut("topicPoliciesEvent").and_then(|event| event.get_mut("policies"));
-        Ok(CanonicalPolicies::of(policies.map(Value::take).unwrap_or_default()))
+        avro::json::decode_part_without_nulls(&self.root, payload, &["topicPoliciesEvent", "policies"])
+            .map(CanonicalPolicies::of)
     }
 
     /// An UPDATE that gives `topic` these policies. `topic` is its domain, tenant, namespace and local name.

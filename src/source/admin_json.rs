@@ -11,9 +11,12 @@ use super::text::line_at;
 use crate::metadata::{LogStats, Metadata, SchemaDocument, stats};
 use crate::pulsar::admin::{self, Document};
 
+/// The only key of the admin API's answer with all versions of a schema.
+pub const SCHEMA_LIST: &str = "getSchemaResponses";
+
 /// The keys that tell stats and schemas from other JSON.
 pub const KEYS: [&str; 6] =
-    ["lastConfirmedEntry", "entriesAddedCounter", "ledgers", "getSchemaResponses", "schemaInfo", "schemaDefinition"];
+    ["lastConfirmedEntry", "entriesAddedCounter", "ledgers", SCHEMA_LIST, "schemaInfo", "schemaDefinition"];
 
 /// Whether an object with these keys, in that text, is stats or a schema.
 pub fn is_document(keys: &[String], text: &[u8]) -> bool {

@@ -48,11 +48,15 @@ pub fn keys_in(text: &[u8]) -> impl Iterator<Item = &str> {
 }
 
 /// For each JSON value in the text, the keys of the outermost object, as far as it can be read. A list stands for its
-/// first object.
-pub fn outermost_keys(text: &[u8]) -> impl Iterator<Item = Vec<String>> {
+/// first object. An object whose first key is `conclusive` is not read on, and is the last.
+pub fn outermost_keys<'t>(text: &'t [u8], conclusive: &'t str) -> impl Iterator<Item = Vec<String>> + 't {
     let mut cursor = Cursor::new(text);
     std::iter::from_fn(move || {
         cursor.find_json(&|_| false).ok().filter(|is_found| *is_found)?;
+        if let Some(key) = cursor.first_key().filter(|key| key == conclusive) {
+            cursor.at = text.len();
+            return Some(vec![key]);
+        }
         let mut keys = Vec::new();
         cursor.eat(b'[');
         let read = cursor.members(|cursor, key| {

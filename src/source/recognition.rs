@@ -138,7 +138,7 @@ impl File<'_> {
 
     fn by_structure(&self, text: &[u8]) -> Option<InputKind> {
         let has = |marker: &str| memmem::find(text, marker.as_bytes()).is_some();
-        let by_members = json_text::outermost_keys(text).find_map(|keys| match () {
+        let by_members = json_text::outermost_keys(text, admin_json::SCHEMA_LIST).find_map(|keys| match () {
             () if json_lines::is_row(&keys) => Some(InputKind::JsonLines),
             () if admin_json::is_document(&keys, text) => Some(InputKind::AdminJson),
             () => None,
