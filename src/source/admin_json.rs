@@ -71,6 +71,8 @@ pub fn read(input: &Input) -> Result<Option<Metadata>, Error> {
             }
         }
     }
+    // A vector has room for four at first, and the files can number 100,000.
+    found.iter_mut().for_each(|metadata| metadata.stats.shrink_to_fit());
     Ok(found)
 }
 

@@ -1,7 +1,7 @@
 //! One input file, wherever its bytes are.
 
 use std::collections::HashSet;
-use std::fs::{File, Metadata};
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::Error;
 use super::content::{ByteSource, Content};
+use crate::metadata::Metadata;
 use crate::{encoding, limits};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,6 +47,8 @@ pub struct Input {
     pub origin: ByteSource,
     /// For a member of an archive: the paths of all files and folders in that.
     pub archive: Option<Arc<HashSet<PathBuf>>>,
+    /// Its stats or schemas, if they were read when it was recognised.
+    pub documents: Option<Metadata>,
 }
 
 /// What the user named.
@@ -76,11 +79,11 @@ pub fn unreadable(path: &Path, source: io::Error) -> Error {
 
 impl Input {
     /// A file on disk, not yet recognised.
-    pub fn new(path: &Path, is_named: bool, metadata: Option<&Metadata>) -> Self {
+    pub fn new(path: &Path, is_named: bool, metadata: Option<&fs::Metadata>) -> Self {
         let name = if path == "-" { "standard input".to_owned() } else { path.display().to_string() };
         let origin = ByteSource::File(path.into());
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let size = metadata.filter(|metadata| metadata.is_file()).map_or(0, Metadata::len);
+        let size = metadata.filter(|metadata| metadata.is_file()).map_or(0, fs::Metadata::len);
         Input {
             name,
             path,
@@ -90,6 +93,7 @@ impl Input {
             identity: metadata.map(identity_in),
             origin,
             archive: None,
+            documents: None,
         }
     }
 
@@ -169,6 +173,6 @@ pub fn identity(path: &Path) -> Option<Identity> {
     path.metadata().ok().as_ref().map(identity_in)
 }
 
-fn identity_in(metadata: &Metadata) -> Identity {
+fn identity_in(metadata: &fs::Metadata) -> Identity {
     (metadata.dev(), metadata.ino())
 }

@@ -43,8 +43,10 @@ impl MetadataFiles {
         let inputs: Vec<_> = inputs.iter().filter(|input| input.kind == InputKind::AdminJson).collect();
         // A document near the limit takes half a gibibyte while it is parsed, so only small ones are parsed at once.
         let is_small = |input: &Input| (1..1 << 20).contains(&input.size);
+        let read =
+            |input: &&Input| input.documents.clone().map_or_else(|| admin_json::read(input), |read| Ok(Some(read)));
         for batch in inputs.chunk_by(|a, b| is_small(a) && is_small(b)).flat_map(|small| small.chunks(1024)) {
-            let documents: Vec<_> = batch.par_iter().map(|input| admin_json::read(input)).collect();
+            let documents: Vec<_> = batch.par_iter().map(read).collect();
             for (input, documents) in batch.iter().zip(documents) {
                 match documents? {
                     Some(documents) => self.documents.merge(documents),

@@ -12,7 +12,6 @@ use crate::encoding::{self, NotText};
 use crate::{bundle, limits, replay_file, zookeeper};
 
 pub const LOST_AND_FOUND: &str = "lost+found";
-const SMALL_FILE_BYTES: u64 = 16 << 10;
 
 /// Whether a file in a folder is never an input. rsync, NFS, editors and macOS give what they leave behind a name with a
 /// leading dot, and such a file can be a part of an input.
@@ -25,12 +24,10 @@ pub fn is_leftover(path: &Path) -> bool {
 /// `None` for a file that is none of the inputs.
 pub fn kind(input: &Input) -> io::Result<Option<InputKind>> {
     let file = File { path: &input.path, is_named: input.is_named, has_cookie: &|| input.has_beside("VERSION") };
-    // Of a large file, only what holds a magic is read at first. A small one is not worth opening twice.
-    let wanted = if (1..=SMALL_FILE_BYTES).contains(&input.size) { limits::TEXT_HEAD_BYTES } else { archive::BLOCK };
-    let head = input.origin.head(wanted)?;
-    match file.by_magic(&head[..head.len().min(archive::BLOCK)]) {
+    let head = input.origin.head(archive::BLOCK)?;
+    match file.by_magic(&head) {
         Some(kind) => Ok(file.if_wanted(kind)),
-        None if head.len() < wanted || wanted == limits::TEXT_HEAD_BYTES => file.by_text(&head),
+        None if head.len() < archive::BLOCK => file.by_text(&head),
         None => file.by_text(&input.origin.head(limits::TEXT_HEAD_BYTES)?),
     }
 }

@@ -7,10 +7,13 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::archive::{self, Unpacked};
+use super::content::ByteSource;
 use super::input::{Identity, Input, InputKind, Opened, identity, unreadable};
-use super::{Error, expansion, recognition};
+use super::{Error, admin_json, expansion, recognition};
 use crate::progress::{Progress, Unit};
 use crate::{limits, zookeeper};
+
+const SMALL_FILE_BYTES: u64 = 32 << 10;
 
 #[derive(Default)]
 pub struct Walked {
@@ -45,7 +48,7 @@ pub fn walk(paths: &[&Path], progress: &dyn Progress) -> Result<Walked, Error> {
     unpacked.into_iter().try_for_each(|unpacked| unpacked.map(|unpacked| walked.add(unpacked, &mut members)))?;
     walked.skipped += walked.recognise(members)?.len() as u64;
 
-    walked.inputs.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+    walked.inputs.par_sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
     walked.vanished.sort();
     walked.skip_copies_of_zookeepers_files();
     walked.identities = walked.inputs.iter().chain(&archives).filter_map(|input| input.identity).collect();
@@ -55,7 +58,7 @@ pub fn walk(paths: &[&Path], progress: &dyn Progress) -> Result<Walked, Error> {
 /// Of the names that one file has in one folder, keeps the one that the user gave, or else the first. Hard links in
 /// two folders are still two copies, since a folder is evidence about its bookie.
 fn each_once(mut files: Vec<Input>) -> Vec<Input> {
-    files.sort_by(|a, b| (!a.is_named, a.path.as_os_str()).cmp(&(!b.is_named, b.path.as_os_str())));
+    files.par_sort_by(|a, b| (!a.is_named, a.path.as_os_str()).cmp(&(!b.is_named, b.path.as_os_str())));
     let (mut names, mut seen) = (HashMap::<_, usize>::new(), HashSet::new());
     files.iter().filter_map(|input| input.identity).for_each(|file| *names.entry(file).or_default() += 1);
     files.retain(|input| match input.identity {
@@ -80,6 +83,23 @@ enum Found {
     File(Input),
     Skipped,
     Failed(walkdir::Error),
+}
+
+/// Tells a file's kind. Stats and schemas come as two small files for each namespace, and opening those costs as much as
+/// parsing them, so a small file is opened only once.
+fn look_into(input: &mut Input) -> io::Result<Option<InputKind>> {
+    if !(1..=SMALL_FILE_BYTES).contains(&input.size) {
+        return recognition::kind(input);
+    }
+    let in_memory = ByteSource::Captured(input.origin.stored(&input.name)?);
+    let origin = std::mem::replace(&mut input.origin, in_memory);
+    let kind = recognition::kind(input);
+    if let Ok(Some(InputKind::AdminJson)) = kind {
+        // A file that fails here is read again with the rest of the metadata, where its error is reported.
+        input.documents = admin_json::read(input).ok().flatten();
+    }
+    input.origin = origin;
+    kind
 }
 
 impl Walked {
@@ -134,8 +154,8 @@ impl Walked {
     }
 
     /// Keeps the files that are inputs, and gives those that are archives.
-    fn recognise(&mut self, files: Vec<Input>) -> Result<Vec<Input>, Error> {
-        let (kinds, mut archives): (Vec<_>, _) = (files.par_iter().map(recognition::kind).collect(), Vec::new());
+    fn recognise(&mut self, mut files: Vec<Input>) -> Result<Vec<Input>, Error> {
+        let (kinds, mut archives): (Vec<_>, _) = (files.par_iter_mut().map(look_into).collect(), Vec::new());
         for (input, kind) in files.into_iter().zip(kinds) {
             match kind {
                 Ok(Some(InputKind::Archive)) => archives.push(input),

@@ -280,6 +280,7 @@ impl<'a> Unpacker<'a> {
                 identity: None,
                 origin: ByteSource::Captured(content),
                 archive: Some(paths.clone()),
+                documents: None,
             }));
         }
         Ok(unpacked)
