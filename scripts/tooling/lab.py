@@ -18,6 +18,8 @@ from . import SCRIPTS
 
 JAVA = os.environ.get("PULSAR_LAB_JAVA", "java")
 OPENS = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in ("java.nio", "sun.net", "sun.nio.ch")]
+# The environment for servers that are timed. Others start sooner without the optimising compiler.
+FULL_JIT = {"PULSAR_LAB_FULL_JIT": "1"}
 
 
 def lab(*words: object, env: dict[str, str] | None = None) -> bytes:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from . import SCRIPTS, corpus, measure
 from .benchmarks import Bench, Row, data_limit, faster, files
-from .lab import Cluster, cluster, java_command, lab
+from .lab import FULL_JIT, Cluster, cluster, java_command, lab
 from .measure import Command
 
 ZOOKEEPER_OFFSET, BOOKIE_OFFSET = 2, 10
@@ -18,7 +18,7 @@ ZOOKEEPER_OFFSET, BOOKIE_OFFSET = 2, 10
 @contextmanager
 def stored(bench: Bench, shape: corpus.Shape) -> Iterator[Cluster]:
     """A cluster that holds that history, with its broker stopped. `ledgers.tsv` in the output folder lists the logs."""
-    with cluster(corpus.RELEASE, bench.port, corpus.BROKER) as pulsar:
+    with cluster(corpus.RELEASE, bench.port, corpus.BROKER, env=FULL_JIT) as pulsar:
         corpus.history("publish", bench.out, shape, bench.port)
         lab("down", pulsar.root, "--only", "broker")
         yield pulsar
