@@ -1,5 +1,7 @@
 //! Datums as plain JSON: unions unwrapped, enums by name.
 
+use std::str::Split;
+
 use serde_json::{Map, Value};
 
 use super::schema::join;
@@ -13,8 +15,8 @@ pub fn decode(kind: &Type, datum: &[u8]) -> Result<Value, Error> {
 
 /// Only the field at `path`, and without the records' fields that are null. Most are, so this takes a fraction of the
 /// time of [`decode`]. The rest of the datum is still checked.
-pub fn decode_part_without_nulls(kind: &Type, datum: &[u8], path: &[&str]) -> Result<Value, Error> {
-    read_whole(datum, |reader| read_part(reader, kind, path))
+pub fn decode_part_without_nulls(kind: &Type, datum: &[u8], path: &str) -> Result<Value, Error> {
+    read_whole(datum, |reader| read_part(reader, kind, path.split('.')))
 }
 
 fn read_whole(datum: &[u8], read: impl FnOnce(&mut Reader<'_>) -> Result<Value, wire::Fault>) -> Result<Value, Error> {
@@ -23,13 +25,14 @@ fn read_whole(datum: &[u8], read: impl FnOnce(&mut Reader<'_>) -> Result<Value, 
     Ok(wire::expect_end(&reader).map(|()| value)?)
 }
 
-fn read_part(reader: &mut Reader<'_>, kind: &Type, path: &[&str]) -> Result<Value, wire::Fault> {
-    let Some((name, further)) = path.split_first() else { return read::<false>(reader, kind) };
+fn read_part(reader: &mut Reader<'_>, kind: &Type, path: Split<'_, char>) -> Result<Value, wire::Fault> {
+    let mut further = path.clone();
+    let Some(name) = further.next() else { return read::<false>(reader, kind) };
     match kind {
         Type::Nullable(inner) if wire::is_present(reader)? => read_part(reader, inner, path),
         Type::Nullable(_) => Ok(Value::Null),
-        Type::Record(fields) => fields.iter().try_fold(Value::Null, |found, field| match field.name == *name {
-            true => read_part(reader, &field.kind, further),
+        Type::Record(fields) => fields.iter().try_fold(Value::Null, |found, field| match field.name == name {
+            true => read_part(reader, &field.kind, further.clone()),
             false => wire::skip(reader, &field.kind).map(|()| found),
         }),
         _ => wire::skip(reader, kind).map(|()| Value::Null),
@@ -65,7 +68,7 @@ fn read<const NULLS: bool>(reader: &mut Reader<'_>, kind: &Type) -> Result<Value
         Type::Record(fields) => {
             let mut members = Map::new();
             for field in fields {
-                if !matches!(field.kind, Type::Nullable(_)) || wire::is_present(reader)? {
+                if !field.kind.is_nullable() || wire::is_present(reader)? {
                     members.insert(field.name.clone(), read::<NULLS>(reader, field.kind.present())?);
                 } else if NULLS {
                     members.insert(field.name.clone(), Value::Null);

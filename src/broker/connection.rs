@@ -29,6 +29,8 @@ pub struct Connection<'c> {
     login_method: Option<&'static str>,
     /// The one that the broker was last given.
     token: Option<String>,
+    /// In bytes, if the broker has told it.
+    pub largest_message: Option<usize>,
 }
 
 impl<'c> Connection<'c> {
@@ -56,10 +58,21 @@ impl<'c> Connection<'c> {
                 proxy_target: proxied.map(Address::host_and_port),
                 features: Some(Features { answers_challenges: Some(true) }),
             };
-            let (url, received, unsent) = (url.clone(), Vec::new(), Vec::new());
-            let mut connection =
-                Connection { cluster, url, stream, received, consumed: 0, unsent, requests: 0, login_method, token };
-            connection.request_within(timeout, "log in", |_| Body::Connect(connect))?;
+            let mut connection = Connection {
+                cluster,
+                url: url.clone(),
+                stream,
+                received: Vec::new(),
+                consumed: 0,
+                unsent: Vec::new(),
+                requests: 0,
+                login_method,
+                token,
+                largest_message: None,
+            };
+            if let Body::Connected(reply) = connection.request_within(timeout, "log in", |_| Body::Connect(connect))? {
+                connection.largest_message = reply.largest_message.and_then(|bytes| bytes.try_into().ok());
+            }
             Ok::<_, Error>(connection)
         };
         let token = credentials.current_token()?;

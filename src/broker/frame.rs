@@ -68,7 +68,7 @@ mod tests {
 
     #[test]
     fn a_frame_is_given_only_once_it_is_whole() {
-        let (body, mut bytes) = (Body::Send(Send { producer: 1, sequence: 300 }), Vec::new());
+        let (body, mut bytes) = (Body::Send(Send { producer: 1, sequence: 300, batch_size: None }), Vec::new());
         encode(body.clone(), b"entry", &mut bytes);
         let length = bytes.len();
         assert!((0..length).all(|cut| parse(&bytes[..cut]) == Ok(None)));

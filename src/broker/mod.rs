@@ -7,6 +7,7 @@
 mod access;
 mod address;
 mod admin;
+mod batching;
 mod client_conf;
 mod connection;
 mod error;

@@ -1,7 +1,9 @@
-//! Publishing to one partition: unbatched, pipelined, and resumed from the first missing receipt.
+//! Publishing to one partition: pipelined, and resumed from the first missing receipt.
 
+use std::collections::VecDeque;
 use std::time::{Instant, SystemTime};
 
+use super::batching::Batching;
 use super::commands::command::Body;
 use super::commands::schema::Property;
 use super::commands::{Close, Produce, ProducerReady, Schema, Send};
@@ -29,8 +31,8 @@ pub struct Outgoing<'a> {
 pub trait Pace {
     /// Waits until some of `wanted` messages may go, and says how many: at least one.
     fn admit(&self, wanted: usize) -> Result<usize, Error>;
-    /// One more message is stored.
-    fn stored(&self);
+    /// That many more messages are stored.
+    fn stored(&self, count: usize);
 }
 
 impl Cluster {
@@ -89,39 +91,53 @@ impl<'c> Producer<'c> {
         }
     }
 
-    /// A message's sequence number is its index.
+    /// An entry's sequence number is the index of its first message.
     fn send_rest(&mut self, messages: &[Outgoing<'_>], receipts: &mut Receipts, pace: &dyn Pace) -> Result<(), Error> {
-        let (mut sent, mut refill_at) = (receipts.count, receipts.count);
-        while receipts.count < messages.len() {
+        let batching = Batching::new(&self.cluster.version, messages.len(), self.connection.largest_message);
+        let (mut sent, mut refill_at, mut unconfirmed) = (receipts.count, receipts.count, VecDeque::new());
+        loop {
             if sent < messages.len() && receipts.count >= refill_at {
                 let room = (receipts.count + IN_FLIGHT).min(messages.len()) - sent;
                 let admitted = pace.admit(room)?.clamp(1, room);
-                (sent..sent + admitted).for_each(|index| self.send(index as u64, &messages[index]));
+                for members in batching.entries(&messages[sent..sent + admitted]) {
+                    self.send(sent as u64, members);
+                    unconfirmed.push_back(members.len());
+                    sent += members.len();
+                }
                 self.connection.flush()?;
-                sent += admitted;
                 refill_at = receipts.count + (sent - receipts.count).div_ceil(2);
             }
+            let Some(count) = unconfirmed.pop_front() else { return Ok(()) };
             receipts.last = Some(self.receipt(receipts.count as u64)?);
-            receipts.count += 1;
-            pace.stored();
+            receipts.count += count;
+            pace.stored(count);
         }
-        Ok(())
     }
 
-    fn send(&mut self, sequence: u64, message: &Outgoing<'_>) {
+    /// Sends one entry. Its members are confined alike.
+    fn send(&mut self, sequence: u64, members: &[Outgoing<'_>]) {
+        let mut batch = Vec::new();
+        let (key, payload, batch_size) = match members {
+            [only] => (Some(only.key.into()), only.payload, None),
+            _ => {
+                members.iter().for_each(|member| entry::put_member(member.key, member.payload, &mut batch));
+                (None, &batch[..], Some(members.len() as i32))
+            }
+        };
         let metadata = Metadata {
             producer_name: self.ready.name.clone(),
             sequence_id: sequence,
             publish_time: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64),
-            key: Some(message.key.into()),
-            replicate_to: message.confined_to.map(str::to_owned).into_iter().collect(),
-            uncompressed_size: Some(message.payload.len() as u32),
+            key,
+            replicate_to: members.first().and_then(|first| first.confined_to).map(str::to_owned).into_iter().collect(),
+            uncompressed_size: Some(payload.len() as u32),
+            batch_size,
             schema_version: self.ready.schema_version.clone(),
             ..Metadata::default()
         };
         let mut encoded = Vec::new();
-        entry::encode(&metadata, message.payload, &mut encoded);
-        self.connection.send(Body::Send(Send { producer: PRODUCER, sequence }), &encoded);
+        entry::encode(&metadata, payload, &mut encoded);
+        self.connection.send(Body::Send(Send { producer: PRODUCER, sequence, batch_size }), &encoded);
     }
 
     fn receipt(&mut self, sequence: u64) -> Result<Position, Error> {

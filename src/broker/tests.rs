@@ -17,7 +17,7 @@ impl ScriptedPeer {
     fn accept(listener: &TcpListener) -> (ScriptedPeer, Option<String>) {
         let mut peer = ScriptedPeer(listener.accept().unwrap().0);
         let Body::Connect(connect) = peer.read() else { panic!("no handshake") };
-        peer.write(Body::Connected(Connected {}));
+        peer.write(Body::Connected(Connected::default()));
         (peer, connect.proxy_target)
     }
 
@@ -72,7 +72,7 @@ impl Pace for Unlimited {
         Ok(wanted)
     }
 
-    fn stored(&self) {}
+    fn stored(&self, _count: usize) {}
 }
 
 /// The release that is made of a broker which has just these routes, by the ends of their paths.

@@ -64,9 +64,27 @@ impl Progress for Bar {
         self.0.set_message(super::text::escape(stage).into_owned());
         self.0.set_length(total);
         self.0.reset();
+        // The estimate of the pace starts afresh only once it has seen the position fall.
+        self.0.tick();
     }
 
     fn advance(&self, amount: u64) {
         self.0.inc(amount);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_stage_has_a_time_left_from_its_first_step() {
+        let bar = Bar::new(false);
+        for (total, step) in [(500, 500), (1_000_000, 1)] {
+            bar.begin("waiting", total, Unit::Items);
+            std::thread::sleep(Duration::from_millis(10));
+            bar.advance(step);
+        }
+        assert!(bar.0.eta() > Duration::from_secs(1_000), "{:?} for a million steps of 10 ms", bar.0.eta());
     }
 }

@@ -76,7 +76,7 @@ fn follow<L: Copy>(mut logs: Vec<L>, unread: impl Fn(L) -> u64, progress: &dyn P
             own > 0
         });
         match least {
-            None => progress.begin("waiting for the brokers to apply", left, Unit::Items),
+            None => progress.begin("waiting for the brokers to apply", left, Unit::Pages),
             Some(least) => progress.advance(least.saturating_sub(left)),
         }
         least = Some(least.map_or(left, |least| least.min(left)));

@@ -61,7 +61,7 @@ impl TargetCluster {
             pace.admit(1)?;
             let refusals =
                 self.cluster.change_policy_set((topic, update.global), &before, &update.policies(&self.target)?)?;
-            pace.stored();
+            pace.stored(1);
             Ok::<_, Error>(refusals)
         })?;
         Ok(refusals.concat())

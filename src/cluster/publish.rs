@@ -30,8 +30,8 @@ impl Pace for Throttle<'_> {
         Ok(count as usize)
     }
 
-    fn stored(&self) {
-        self.progress.advance(1);
+    fn stored(&self, count: usize) {
+        self.progress.advance(count as u64);
     }
 }
 

@@ -150,8 +150,7 @@ impl Schema {
 
     /// What the event's policies mean.
     pub fn canonical_policies(&self, payload: &[u8]) -> Result<CanonicalPolicies, avro::Error> {
-        avro::json::decode_part_without_nulls(&self.root, payload, &["topicPoliciesEvent", "policies"])
-            .map(CanonicalPolicies::of)
+        avro::json::decode_part_without_nulls(&self.root, payload, POLICIES).map(CanonicalPolicies::of)
     }
 
     /// An UPDATE that gives `topic` these policies. `topic` is its domain, tenant, namespace and local name.

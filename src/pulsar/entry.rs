@@ -122,6 +122,14 @@ fn next_member<'a>(reader: &mut Reader<'a>) -> Option<(BatchMember<'a>, &'a [u8]
     Some((member, payload))
 }
 
+/// The inverse of [`next_member`].
+pub fn put_member(key: &str, payload: &[u8], out: &mut Vec<u8>) {
+    let member =
+        message::BatchMember { key: Some(key.into()), payload_size: payload.len() as i32, ..Default::default() };
+    put_sized(out, &member.encode_to_vec());
+    out.extend_from_slice(payload);
+}
+
 /// Appends an entry with a checksum.
 pub fn encode(metadata: &message::Metadata, payload: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(&CHECKSUM);

@@ -71,19 +71,21 @@ pub fn replay_converges_through_faults(lab: &Lab) {
     lab.replay_file("faults", "2.8.2", numbered("faults/n", 2_000, 60));
     run_through_faults(lab, &proxy, 40, "replay faults.avro --allow-unproven --execute");
     assert_eq!(lab.cat("URL --namespace faults/n"), lab.cat("faults.avro"));
+}
 
-    // Each kind of fault in the middle of the events themselves, which one run must get over.
+/// Each kind of fault strikes in the middle of the events themselves.
+pub fn one_replay_gets_over_faults(lab: &Lab, release: &str) {
+    let proxy = FaultProxy::start(lab);
     lab.create_namespace("faults/m", 0);
-    lab.replay_file("again", "2.8.2", numbered("faults/m", 2_000, 60));
+    lab.replay_file("again", release, numbered("faults/m", 2_000, 60));
     let mut faults = [("t0020", Fault::Cut), ("t0090", Fault::Reset), ("t0160", Fault::Stall)].into_iter().peekable();
     proxy.set_rule(move |chunk| {
         // Each stands for ten names, since one may be split between two chunks.
         let at = memchr::memmem::find(chunk, faults.peek()?.0.as_bytes())?;
         Some((faults.next()?.1, at))
     });
-    let before = proxy.faults();
     lab.run(&format!("replay again.avro --allow-unproven --execute --url {} --timeout 10", proxy.url())).exits(0);
-    assert_eq!(proxy.faults(), before + 3);
+    assert_eq!(proxy.faults(), 3);
     assert_eq!(lab.cat("URL --namespace faults/m"), lab.cat("again.avro"));
 
     proxy.set_rule(|_| Some((Fault::Stall, 0)));

@@ -19,6 +19,7 @@ mod tool;
 mod wire;
 mod zookeeper_tap;
 
+mod batches;
 mod bookies;
 mod bookies_secured;
 mod faults;
@@ -115,6 +116,7 @@ fn a_move_to_2_8_2() {
     lab.scenario("killed halfway", || faults::a_killed_replay_is_finished_by_a_rerun(&lab));
     lab.scenario("broker restart", || faults::a_replay_outlasts_a_restart(&lab));
     lab.scenario("network faults", || faults::replay_converges_through_faults(&lab));
+    lab.scenario("faults among the events", || faults::one_replay_gets_over_faults(&lab, "2.8.2"));
 }
 
 #[test]
@@ -126,6 +128,8 @@ fn a_move_to_4_2_4() {
     lab.scenario("the newest policies", || replaying::global_and_recent_policies_are_served(&lab));
     lab.scenario("a list without this cluster", || replaying::a_fatal_cluster_list_is_refused(&lab));
     lab.scenario("the released interface", || released::exit_codes_and_json_fields_are_kept(&lab));
+    lab.scenario("batches", || batches::batches_outlast_deletion_compaction_and_a_load(&lab));
+    lab.scenario("faults among the batches", || faults::one_replay_gets_over_faults(&lab, "4.2.4"));
 }
 
 #[test]
@@ -142,6 +146,7 @@ fn restores_on_4_2_4_beside_a_peer() {
     let west = lab.start_peer("west");
     lab.scenario("global sets reach the peer", || peers::global_sets_are_followed_to_the_peer(&lab, &west));
     lab.scenario("a list without the peer", || peers::a_list_that_lacks_the_peer_is_refused(&lab, &west));
+    lab.scenario("batches stay here", || batches::a_batch_stays_on_its_cluster(&lab, &west));
     lab.scenario("the peer's namespace", || peers::a_namespace_of_the_peer_is_refused(&lab));
     lab.scenario("two clusters, one undo name", || {
         peers::another_cluster_is_an_input_and_gets_its_own_undo_file(&lab, &west)
@@ -225,6 +230,7 @@ fn a_move_to_5_0_1() {
     lab.scenario("undo", || replaying::undo_restores_the_earlier_state(&lab));
     lab.scenario("the newest policies", || replaying::global_and_recent_policies_are_served(&lab));
     lab.scenario("repair", || lab.run("repair --url URL --namespace undo/n").exits(0).says("healthy   undo/n"));
+    lab.scenario("batches", || batches::batches_outlast_deletion_compaction_and_a_load(&lab));
     lab.scenario("a listener", || reaching::a_named_listener_is_used(&lab));
     lab.scenario("hidden brokers", || reaching::brokers_that_cannot_be_reached_are_found_out_at_once(&lab));
 }

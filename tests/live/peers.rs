@@ -23,7 +23,7 @@ fn create_namespace(on: &[&Lab], namespace: &str, clusters: &[&str]) {
     }
 }
 
-fn replicate(lab: &Lab, west: &Lab, namespace: &str) {
+pub fn replicate(lab: &Lab, west: &Lab, namespace: &str) {
     create_namespace(&[lab, west], namespace, &["lab", "west"]);
     [west, lab].iter().for_each(|lab| lab.create_topic(&format!("persistent://{namespace}/t")));
 }
