@@ -22,7 +22,7 @@ pub enum Served {
     NoSuchTopic,
     /// Topic policies are off, or do not apply to this kind of topic.
     Disabled,
-    /// This cannot be asked of this topic, as of a partition.
+    /// This cannot be asked of this topic, as of a partition, or of a name that is too long for a URL.
     NotOffered,
     /// The broker's policy cache is not loaded, with its words for that.
     NotReady(String),
@@ -58,7 +58,7 @@ impl Cluster {
         match error {
             Error::Unreachable { .. } => self.retrying_for(Duration::ZERO).fetch_version().is_err(),
             Error::Denied { .. } | Error::Status { .. } | Error::Broker { .. } => false,
-            Error::Protocol { .. } | Error::Unsettled(_) => false,
+            Error::Protocol { .. } | Error::TooLarge { .. } | Error::Unsettled(_) => false,
             _ => true,
         }
     }
@@ -195,7 +195,7 @@ impl Cluster {
             Ok(response) => response.json().map(Served::Value),
             Err(Error::Status { status: 404, .. }) => Ok(Served::NoSuchTopic),
             Err(Error::Status { status: 405, .. }) => Ok(Served::Disabled),
-            Err(error @ Error::Status { status: 400 | 412, .. }) if !error.may_pass() => Ok(Served::NotOffered),
+            Err(error @ Error::Status { status: 400 | 412 | 414, .. }) if !error.may_pass() => Ok(Served::NotOffered),
             // A broken cache can stall the question, while the broker answers others.
             Err(Error::Unreachable { cause, .. })
                 if cause == TIMED_OUT && self.retrying_for(Duration::ZERO).fetch_version().is_ok() =>

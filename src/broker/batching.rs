@@ -6,8 +6,8 @@ use crate::policy::release::Release;
 /// A broker sends its own reader 100 entries at a time. With more in each, it would send so many events ahead that
 /// the reader's cursor no longer shows the wait.
 const BATCH_MESSAGES: usize = 10;
-/// As with Pulsar's own client.
-const BATCH_BYTES: usize = 128 << 10;
+/// Far below any usual `maxMessageSize`, as lowering that makes a broker's reader discard the larger entries.
+const BATCH_BYTES: usize = 8 << 10;
 /// Room for a member's own metadata, beside its key.
 const MEMBER_FRAMING: usize = 32;
 /// Up to this many events are applied within a second, so they are written just as a broker would write them.

@@ -59,6 +59,11 @@ pub enum Error {
     Broker { action: String, code: i32, reason: String },
     #[error("{url} sent {what}; check that the address is a Pulsar broker's, and its scheme")]
     Protocol { url: String, what: String },
+    #[error(
+        "the event of {key} has {bytes} bytes, and the broker takes {limit}; raise maxMessageSize on the brokers, and \
+         restart them"
+    )]
+    TooLarge { key: String, bytes: usize, limit: usize },
     #[error("{0}")]
     Unsettled(String),
     #[error("interrupted")]

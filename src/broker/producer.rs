@@ -93,6 +93,7 @@ impl<'c> Producer<'c> {
 
     /// An entry's sequence number is the index of its first message.
     fn send_rest(&mut self, messages: &[Outgoing<'_>], receipts: &mut Receipts, pace: &dyn Pace) -> Result<(), Error> {
+        self.check_sizes(messages)?;
         let batching = Batching::new(&self.cluster.version, messages.len(), self.connection.largest_message);
         let (mut sent, mut refill_at, mut unconfirmed) = (receipts.count, receipts.count, VecDeque::new());
         loop {
@@ -111,6 +112,15 @@ impl<'c> Producer<'c> {
             receipts.last = Some(self.receipt(receipts.count as u64)?);
             receipts.count += count;
             pace.stored(count);
+        }
+    }
+
+    /// A broker stores a message that is a little past its limit, and its own reader then discards it.
+    fn check_sizes(&self, messages: &[Outgoing<'_>]) -> Result<(), Error> {
+        let limit = self.connection.largest_message.unwrap_or(usize::MAX);
+        match messages.iter().find(|message| message.payload.len() > limit) {
+            Some(large) => Err(Error::TooLarge { key: large.key.into(), bytes: large.payload.len(), limit }),
+            None => Ok(()),
         }
     }
 

@@ -45,6 +45,8 @@ pub struct DeliveredPartition {
     pub last: Option<Position>,
     pub extent: Extent,
     pub shortfalls: Vec<Shortfall>,
+    /// Its broker's `maxMessageSize`, if that was told.
+    pub largest_message: Option<usize>,
 }
 
 impl DeliveredLog {
@@ -99,8 +101,14 @@ impl Cluster {
             return Err(compacting());
         }
 
-        let partition =
-            DeliveredPartition { name: name.clone(), entries: Vec::new(), last: None, extent, shortfalls: Vec::new() };
+        let partition = DeliveredPartition {
+            name: name.clone(),
+            entries: Vec::new(),
+            last: None,
+            extent,
+            shortfalls: Vec::new(),
+            largest_message: subscription.connection.largest_message,
+        };
         let mut pass = Pass { cluster: self, subscription: Some(subscription), partition, versions: BTreeSet::new() };
         pass.read_all()?;
         let Pass { subscription, partition, versions, .. } = pass;

@@ -17,7 +17,7 @@ impl ScriptedPeer {
     fn accept(listener: &TcpListener) -> (ScriptedPeer, Option<String>) {
         let mut peer = ScriptedPeer(listener.accept().unwrap().0);
         let Body::Connect(connect) = peer.read() else { panic!("no handshake") };
-        peer.write(Body::Connected(Connected::default()));
+        peer.write(Body::Connected(Connected { largest_message: Some(5) }));
         (peer, connect.proxy_target)
     }
 
@@ -120,6 +120,20 @@ fn a_producer_goes_through_a_proxy_answers_pings_and_resends_from_a_missing_rece
     let last = cluster.publish(&LogName { namespace: "t/n".into(), partition: None }, "{}", &messages, &Unlimited);
     proxy.join().unwrap();
     assert_eq!(last, Ok(Some(Position { ledger: 7, entry: 2 })));
+}
+
+/// A role that may not see the brokers' settings learns the limit only here.
+#[test]
+fn nothing_is_sent_if_a_message_is_past_the_brokers_limit() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let proxy = thread::spawn(move || BufReader::new(ScriptedPeer::accept_producer(&listener).0).bytes().count());
+    let access = Access { broker_url: Some(format!("pulsar://{address}")), ..Access::default() };
+    let cluster = Cluster::prepare(&format!("http://{address}"), &access).unwrap();
+    let messages = ["fits!", "larger"].map(|key| Outgoing { key, payload: key.as_bytes(), confined_to: None });
+    let last = cluster.publish(&LogName { namespace: "t/n".into(), partition: None }, "{}", &messages, &Unlimited);
+    assert_eq!(last, Err(Error::TooLarge { key: "larger".into(), bytes: 6, limit: 5 }));
+    assert_eq!(proxy.join().unwrap(), 0);
 }
 
 #[test]

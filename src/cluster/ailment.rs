@@ -65,6 +65,8 @@ pub enum AilmentKind {
     Unfinished,
     /// Something failed, and the cause is not known.
     Unknown,
+    /// Policies are in entries past the brokers' `maxMessageSize`, which their readers discard.
+    TooLarge,
 }
 
 impl AilmentKind {
@@ -86,6 +88,7 @@ impl AilmentKind {
                 "brokers serve from memory; after a restart they can misread the log, and topics do not load"
             }
             Terminated => "policies cannot be changed, and once the namespace is loaded again none is served",
+            TooLarge => "once the namespace is loaded again, those policies are not in force, or no topic loads",
             SkippedLedger => "those topics run on older policies than were set",
             Backlog => "topics time out as they load, whenever the namespace moves or a broker restarts",
             CompactionStalled => "the log grows until loading it passes the brokers' time limit",
@@ -102,6 +105,12 @@ impl Ailment {
 
     pub(crate) fn unknown(cause: impl std::fmt::Display) -> Self {
         Ailment::new(AilmentKind::Unknown, format!("the cause is unknown: {cause}"))
+    }
+
+    /// What the operator must do, for an ailment that `repair` knows and cannot cure.
+    pub(crate) fn manual_remedy(&self) -> Option<&'static str> {
+        (self.id == AilmentKind::TooLarge)
+            .then_some("raise maxMessageSize on the brokers to that size, and restart them")
     }
 
     pub(crate) fn in_ledger(self, role: LedgerRole, ledger: Option<i64>) -> Self {

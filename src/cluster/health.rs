@@ -11,6 +11,7 @@ use crate::policy::broker_reading::{self, BrokerDecoder, SchemaSettings};
 use crate::policy::event::Event;
 use crate::policy::hazards::FATAL_NULLS;
 use crate::policy::schema::Schema;
+use crate::pulsar::Position;
 use crate::source::Dataset;
 
 /// What the log itself shows. `settings` are the namespace's own policies, null if the role may not see them.
@@ -47,6 +48,7 @@ pub fn of_log(brokers: &TargetCluster, present: &ClusterState<'_>, settings: &Va
 
     ailments.extend(deleted_schemas(cluster_log));
     ailments.extend(foreign_messages(cluster_log));
+    ailments.extend(oversized_entries(present));
     for partition in cluster_log.delivered.partitions.iter().filter(|partition| partition.extent.is_terminated) {
         let detail = format!("{} is terminated", partition.name);
         ailments.push(Ailment::new(AilmentKind::Terminated, detail).in_log(&partition.name));
@@ -81,6 +83,17 @@ fn deleted_schemas(cluster_log: &ClusterLog) -> Option<Ailment> {
     });
     let seen: Vec<_> = absent.into_iter().chain(misread).collect();
     (!seen.is_empty()).then(|| Ailment::new(AilmentKind::SchemasDeleted, seen.join("; ")))
+}
+
+/// A reader that discards a superseded event comes to no harm.
+fn oversized_entries(present: &ClusterState<'_>) -> Option<Ailment> {
+    let sizes = &present.cluster_log.sifted.oversized;
+    let size_of = |event: &Event<'_>| sizes.get(&Position { ledger: event.origin.ledger, entry: event.origin.entry });
+    let sized = present.state.live.iter().filter_map(|event| Some((event, size_of(event)?)));
+    let largest = sized.clone().map(|(_, bytes)| bytes).max()?;
+    let topics = examples(sized.map(|(event, _)| event.topic_name()))?;
+    let detail = format!("the policies of {topics} are in entries past maxMessageSize, of up to {largest} bytes");
+    Some(Ailment::new(AilmentKind::TooLarge, detail))
 }
 
 /// One ailment for each partition that has any.

@@ -39,6 +39,8 @@ pub struct Sifted {
     pub absent_versions: BTreeSet<i64>,
     /// How many events fit another schema than the one that a broker would read them with.
     pub misread: usize,
+    /// The size of each entry that is past its broker's `maxMessageSize`.
+    pub oversized: BTreeMap<Position, usize>,
 }
 
 pub struct Sieve<'a> {
@@ -74,19 +76,22 @@ impl<'a> Sieve<'a> {
     pub fn sift(&mut self, partition: &mut DeliveredPartition) {
         let (mut reader, mut sifted) = (Reader(&partition.entries), Vec::with_capacity(partition.entries.len()));
         while let Ok((position, bytes)) = entry::unwrap_compacted(&mut reader) {
-            self.sift_entry(&partition.name, position, bytes, &mut sifted);
+            self.sift_entry(partition, position, bytes, &mut sifted);
         }
         partition.entries = sifted;
     }
 
-    fn sift_entry(&mut self, log: &LogName, position: Position, bytes: &[u8], sifted: &mut Vec<u8>) {
+    fn sift_entry(&mut self, partition: &DeliveredPartition, position: Position, bytes: &[u8], sifted: &mut Vec<u8>) {
         let plain = std::cell::OnceCell::<Vec<u8>>::new();
         let Ok(entry) = entry::verify(bytes).and_then(|()| Entry::parse(bytes)) else {
             return entry::wrap_compacted(position, bytes, sifted);
         };
+        if partition.largest_message.is_some_and(|limit| entry.payload_size() > limit) {
+            self.findings.oversized.insert(position, entry.payload_size());
+        }
         let metadata = &entry.metadata;
         let foreign = |key: Option<&[u8]>, payload: &[u8]| Foreign {
-            log: log.clone(),
+            log: partition.name.clone(),
             position,
             publish_time: metadata.publish_time,
             key: key.map(<[u8]>::to_vec),

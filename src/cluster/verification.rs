@@ -180,7 +180,10 @@ fn ask_brokers<'a>(
         return Ok(outage(format!("{gap}. To see what would cure it, run: {repair}")));
     }
     if let Some(ailment) = health::of_log(brokers, present, settings).first() {
-        return Ok(outage(format!("{}. Run: {repair}", ailment.detail)));
+        return Ok(outage(match ailment.manual_remedy() {
+            Some(remedy) => format!("{}: {remedy}", ailment.detail),
+            None => format!("{}. Run: {repair}", ailment.detail),
+        }));
     }
     match served::check(brokers, present, questioning) {
         Ok(Answers { outage: Some(reason), .. }) => Ok(outage(format!("{reason}. If that lasts, run: {repair}"))),

@@ -63,6 +63,11 @@ impl<'a> Entry<'a> {
         Ok(Entry { metadata, encoded_metadata, payload: reader.0 })
     }
 
+    /// What counts against `maxMessageSize`: the payload as it is stored, with all of a batch's members.
+    pub fn payload_size(&self) -> usize {
+        self.payload.len()
+    }
+
     /// Visits the messages that a consumer would get: none of a marker, and none that compaction removed.
     /// `keep` takes a decompressed payload, and lends it back for as long as the messages need it.
     #[inline(always)]

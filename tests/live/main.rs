@@ -35,6 +35,7 @@ mod released;
 mod replaying;
 mod restoring;
 mod secured;
+mod sizes;
 mod stalling;
 mod upgrading;
 mod whole_move;
@@ -121,7 +122,7 @@ fn a_move_to_2_8_2() {
 
 #[test]
 fn a_move_to_4_2_4() {
-    let Some(lab) = Lab::start("4.2.4", &QUIET) else { return };
+    let Some(mut lab) = Lab::start("4.2.4", &QUIET) else { return };
     let moved = moving::move_busy_cluster(&lab, "4.2.4");
     lab.scenario("compaction and two restarts", || moved.assert_still_served(&lab));
     lab.scenario("odd names", || replaying::odd_names_are_routed_and_served(&lab));
@@ -130,6 +131,12 @@ fn a_move_to_4_2_4() {
     lab.scenario("the released interface", || released::exit_codes_and_json_fields_are_kept(&lab));
     lab.scenario("batches", || batches::batches_outlast_deletion_compaction_and_a_load(&lab));
     lab.scenario("faults among the batches", || faults::one_replay_gets_over_faults(&lab, "4.2.4"));
+    lab.scenario("a long subscription name", || sizes::a_name_too_long_to_ask_about_is_passed_over(&lab));
+    sizes::write_before_the_limit_is_lowered(&lab);
+    lab.set_options(&[QUIET, ["--set", sizes::LOW_LIMIT]].concat());
+    lab.restart_broker();
+    lab.scenario("stored entries past the limit", || sizes::entries_that_brokers_discard_are_named(&lab));
+    lab.scenario("new events past the limit", || sizes::what_is_published_stays_within_the_limit(&lab));
 }
 
 #[test]

@@ -22,6 +22,7 @@ use crate::policy::convert::Target;
 use crate::policy::meaning::CanonicalPolicies;
 use crate::policy::replication;
 use crate::pulsar::names::Topic;
+use crate::source::Backend;
 
 /// The risks that the user takes. Nothing accepts a deletion that was seen coming.
 #[derive(Debug, Clone, Copy, Default)]
@@ -126,6 +127,7 @@ pub fn check(
         values.check(&update.topic, before, after, &mut objections)
     })?;
     shared_keys(&brokers.target, &topics, &mut objections);
+    oversized_events(brokers, namespace, updates, &mut objections)?;
 
     let peer_names = super::peers::names(brokers, &settings)?;
     if topics.iter().any(|topic| topic.local.changes_list() || topic.global.changes_list()) {
@@ -182,6 +184,27 @@ fn shared_keys(target: &Target, topics: &[TopicChange<'_>], objections: &mut Top
             objections.refuse("shared-key", format!("there would be both, and {EFFECT}"), remedy, name);
         }
     }
+}
+
+/// A broker stores an event that is a little past its `maxMessageSize`, and its own reader then discards it.
+fn oversized_events(
+    brokers: &TargetCluster,
+    namespace: &str,
+    updates: &[Update],
+    objections: &mut TopicsByObjection,
+) -> Result<(), Error> {
+    let limit = brokers.setting("maxMessageSize").unwrap_or(usize::MAX);
+    let largest = updates.iter().map(|update| update.payload.len()).max().unwrap_or(0);
+    if largest <= limit || brokers.backend(namespace)? != Backend::Log {
+        return Ok(());
+    }
+    for update in updates.iter().filter(|update| update.payload.len() > limit) {
+        let description = format!("the event would be larger than the brokers' maxMessageSize of {limit} bytes");
+        let remedy =
+            format!("raise that to {largest} or more and restart the brokers, or leave those topics out of the inputs");
+        objections.refuse("too-large", description, remedy, &update.topic);
+    }
+    Ok(())
 }
 
 /// Whether `topic` is among the `existing` local names. One that they cannot tell of is taken to exist.

@@ -77,7 +77,7 @@ impl CurePlan {
                     (plan.unload_first, plan.publish, plan.unload) = (true, Publish::All, true);
                     resets |= facts.first_schema_version > 0;
                 }
-                ReaderStalled | Unknown => {}
+                ReaderStalled | TooLarge | Unknown => {}
             }
         }
         // A broker deletes a log's schemas with the log.

@@ -93,6 +93,9 @@ impl<'a> Refusals<'a> {
         if ailments.iter().any(|ailment| ailment.id == AilmentKind::Unknown) {
             self.problems.push(unknown_cause(self.name));
         }
+        for (ailment, remedy) in ailments.iter().filter_map(|ailment| Some((ailment, ailment.manual_remedy()?))) {
+            self.refuse("too-large", &ailment.detail, remedy);
+        }
     }
 
     /// Checks that what the brokers did deliver was understood.

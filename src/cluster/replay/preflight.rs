@@ -266,7 +266,8 @@ fn broken_log(brokers: &TargetCluster, present: &ClusterState<'_>, settings: &Va
     if let Some(ailment) = health::of_log(brokers, present, settings).last() {
         let inputs: &[&str] =
             if ailment.id == AilmentKind::ShortRead { &["BOOKIE_DIRS", "ZOOKEEPER_DIR"] } else { &[] };
-        let remedy = format!("mend it first: {} --execute", brokers.repair_command(inputs, name));
+        let repair = || format!("mend it first: {} --execute", brokers.repair_command(inputs, name));
+        let remedy = ailment.manual_remedy().map_or_else(repair, str::to_owned);
         return Some(Problem::new("needs-repair", format!("in {name} on the cluster: {}", ailment.detail), remedy));
     }
     let problem = format!("the present state of {name} cannot be saved: {}", present.assessment.gaps.first()?);
