@@ -32,15 +32,19 @@ impl Progress for HeldBack {
     }
 }
 
-/// Runs `verify`, which waits for the brokers, and meanwhile reports their pace. `logs` are those that were written,
-/// each with the number of events that its namespace got.
+/// Whether the brokers take a while to apply that many events of one namespace.
+pub fn takes_long(events: usize) -> bool {
+    events > READ_AHEAD
+}
+
+/// Runs `verify`, which waits for the brokers, and meanwhile reports their pace. `long` are the logs of the namespaces
+/// that [take long](takes_long).
 pub fn while_watching<T>(
     brokers: &TargetCluster,
-    logs: Vec<(&LogName, usize)>,
+    long: Vec<&LogName>,
     progress: &dyn Progress,
     verify: impl FnOnce(&dyn Progress) -> T,
 ) -> T {
-    let long: Vec<_> = logs.into_iter().filter(|(_, events)| *events > READ_AHEAD).map(|(log, _)| log).collect();
     if long.is_empty() {
         return verify(progress);
     }

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::desired::DesiredState;
-use super::log::ClusterState;
+use super::log::{ClusterLog, ClusterState};
 use super::peers::{self, Peer};
 use super::served::{self, Answers, Questioning};
 use super::sets::PolicySets;
@@ -89,16 +89,24 @@ pub enum Status {
     Extra,
 }
 
+/// `read_first` picks the namespaces whose events the brokers are still applying. Those logs are all read before the
+/// first wait for a broker, as the brokers finish them at about the same time.
 pub fn compare(
     brokers: &TargetCluster,
     desired: &[DesiredState<'_>],
+    read_first: &(dyn Fn(&str) -> bool + Sync),
     questioning: Questioning,
     show_secrets: bool,
     progress: &dyn Progress,
 ) -> Result<Outcome, Error> {
     progress.begin("verifying namespaces", desired.len() as u64, Unit::Items);
-    let mut namespaces = brokers.cluster.for_each(desired, |desired| {
-        let compared = compare_namespace(brokers, desired, questioning);
+    let prepared = brokers.cluster.for_each(desired, |desired| {
+        let early = read_first(desired.name).then(|| brokers.read(desired.name, desired.sets())).transpose()?;
+        // A read that has failed is made again in its turn, which reports the failure.
+        Ok::<_, Error>((desired, early.and_then(Result::ok).map(Box::new)))
+    })?;
+    let mut namespaces = brokers.cluster.for_each(&prepared, |(desired, early)| {
+        let compared = compare_namespace(brokers, desired, early.as_deref(), questioning);
         progress.advance(1);
         compared
     })?;
@@ -115,6 +123,7 @@ pub fn compare(
 fn compare_namespace(
     brokers: &TargetCluster,
     desired: &DesiredState<'_>,
+    early: Option<&ClusterLog>,
     questioning: Questioning,
 ) -> Result<Namespace, Error> {
     let mut found = Namespace { namespace: desired.name.to_owned(), ..Namespace::default() };
@@ -125,16 +134,23 @@ fn compare_namespace(
         return Ok(Namespace { missing: count, problems, ..found });
     }
     let settings = settings.unwrap_or_default();
-    let cluster_log = match brokers.read(desired.name, desired.sets())? {
-        Err(error) if error.has_status(404) => {
-            let problems =
-                Vec::from_iter((count > 0).then(|| "the namespace does not exist: create it, and replay".into()));
-            return Ok(Namespace { missing: count, problems, ..found });
+    let read;
+    let cluster_log = match early {
+        Some(cluster_log) => cluster_log,
+        None => {
+            read = brokers.read(desired.name, desired.sets())?;
+            match &read {
+                Ok(cluster_log) => cluster_log,
+                Err(error) if error.has_status(404) => {
+                    let problem = (count > 0).then(|| "the namespace does not exist: create it, and replay".into());
+                    return Ok(Namespace { missing: count, problems: Vec::from_iter(problem), ..found });
+                }
+                Err(error) if error.is_denial() => {
+                    return Ok(Namespace { unreadable: count, problems: vec![error.to_string()], ..found });
+                }
+                Err(error) => return Err(error.clone().into()),
+            }
         }
-        Err(error) if error.is_denial() => {
-            return Ok(Namespace { unreadable: count, problems: vec![error.to_string()], ..found });
-        }
-        read => read?,
     };
     let present = cluster_log.fold();
     let comparisons = desired.sets().compare(PolicySets::of_log(&present))?;

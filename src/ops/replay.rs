@@ -1,5 +1,6 @@
 //! Publishes the policies of any inputs to a cluster: preflight, plan, undo file, events, verification.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
@@ -248,11 +249,15 @@ impl<'a> Replay<'a> {
 
     pub fn verify(&self, progress: &dyn Progress) -> Result<verify::Outcome, Error> {
         let states = self.desired.states();
-        let written = self.checked.plans.iter().filter(|_| self.options.execute).flat_map(|plan| {
-            self.checked.logs.get(&plan.summary.namespace).into_iter().flatten().map(|log| (log, plan.updates.len()))
-        });
-        applying::while_watching(&self.brokers, written.collect(), progress, |progress| {
-            verification::compare(&self.brokers, &states, self.questioning(), self.options.show_secrets, progress)
+        let Checked { plans, logs, .. } = &self.checked;
+        let written = plans.iter().filter(|plan| self.options.execute && plan.needs_a_log());
+        let long = written.filter(|plan| applying::takes_long(plan.updates.len()));
+        let long: BTreeSet<_> = long.map(|plan| plan.summary.namespace.as_str()).collect();
+        let watched = long.iter().filter_map(|namespace| logs.get(*namespace)).flatten().collect();
+        applying::while_watching(&self.brokers, watched, progress, |progress| {
+            let read_first = |namespace: &str| long.contains(namespace);
+            let (questioning, show_secrets) = (self.questioning(), self.options.show_secrets);
+            verification::compare(&self.brokers, &states, &read_first, questioning, show_secrets, progress)
         })
     }
 

@@ -61,7 +61,8 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let fitting = desired.fit_to_admin_api(&brokers)?;
 
     let questioning = Questioning { all: options.all, wait: brokers.cluster.retry_policy().timeout, may_nudge: false };
-    let mut outcome = verification::compare(&brokers, &desired.states(), questioning, options.show_secrets, progress)?;
+    let mut outcome =
+        verification::compare(&brokers, &desired.states(), &|_| false, questioning, options.show_secrets, progress)?;
     outcome.warnings = desired.report.warnings;
     outcome.warnings.extend(fitting.problems().map(|unseen| format!("{}. That was not compared", unseen.problem)));
     outcome.losses = desired

@@ -201,8 +201,8 @@ impl Release {
         self < Release::new(2, 10, 0)
     }
 
-    /// Whether its brokers apply events sooner in batches. 4.2.4 does, and 2.8.2 and 3.0.7 do not. Before
-    /// apache/pulsar#18877 batches can also harm: a reader waits for a last member that compaction has removed.
+    /// Whether batches are safe, and are applied sooner. 4.2.4 gains by them, and 3.0.7 does not. Before
+    /// apache/pulsar#18877, a reader can wait for a batch's last member that compaction has removed.
     pub(crate) fn gains_by_batches(self) -> bool {
         self >= Release::new(4, 2, 0)
     }

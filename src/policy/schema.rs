@@ -148,9 +148,14 @@ impl Schema {
         Ok(event.pointer_mut("/topicPoliciesEvent/policies").map(Value::take).unwrap_or_default())
     }
 
+    /// As [`Schema::policies`] without the fields that are null, and several times as fast.
+    pub fn sparse_policies(&self, payload: &[u8]) -> Result<Value, avro::Error> {
+        avro::json::decode_part_without_nulls(&self.root, payload, POLICIES)
+    }
+
     /// What the event's policies mean.
     pub fn canonical_policies(&self, payload: &[u8]) -> Result<CanonicalPolicies, avro::Error> {
-        avro::json::decode_part_without_nulls(&self.root, payload, POLICIES).map(CanonicalPolicies::of)
+        self.sparse_policies(payload).map(CanonicalPolicies::of)
     }
 
     /// An UPDATE that gives `topic` these policies. `topic` is its domain, tenant, namespace and local name.

@@ -159,7 +159,8 @@ fn outline<'a>(
                 let kept = SetOutline::of(before);
                 return Ok(SetChange { is_written: false, before: kept.clone(), after: kept });
             };
-            let after = update.policies(target)?;
+            let after = target.schema.sparse_policies(&update.payload);
+            let after = after.map_err(|error| Error::event(&update.as_event(None), error))?;
             visit(update, &before, &after)?;
             Ok(SetChange { is_written: true, before: SetOutline::of(before), after: SetOutline::of(after) })
         };
