@@ -77,8 +77,12 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     folded.require_usable()?;
     let changes = conversion.accept(tally)?;
     output.commit().map_err(|source| Error::write(path, source))?;
+    let report = conversion.report(&folded);
+    drop(folded);
+    // Freeing the metadata of many namespaces takes a twentieth of a run, and a process that ends need not wait for it.
+    rayon::spawn(move || drop(dataset));
     Ok(Outcome {
-        report: conversion.report(&folded),
+        report,
         output: path.display().to_string(),
         target: conversion.target.release,
         mode: *mode,

@@ -1,6 +1,6 @@
 //! Workers fill blocks, and one writer at a time appends them.
 
-use std::io::{self, Seek, Write};
+use std::io::{self, BufWriter, Seek, Write};
 
 use super::{
     CHECKSUM_KEY, FORMAT, FORMAT_KEY, HeaderEntries, MAGIC, MODE_KEY, RECORDS_KEY, ReplayHeader, SAVED_FROM_KEY,
@@ -58,8 +58,9 @@ impl Block {
     }
 }
 
-pub struct Writer<W> {
-    out: W,
+pub struct Writer<W: Write> {
+    /// Each namespace has a block of its own, and most of those are small.
+    out: BufWriter<W>,
     metadata: HeaderEntries,
     records: u64,
     checksum: u32,
@@ -82,7 +83,7 @@ impl<W: Write + Seek> Writer<W> {
             metadata.extend([(SAVED_FROM_KEY, saved.url.clone()), (SAVED_KEY, serde_json::to_string(saved)?)]);
         }
         let metadata = metadata.into_iter().map(|(key, value)| (key.to_owned(), value.into_bytes())).collect();
-        let mut writer = Writer { out, metadata, records: 0, checksum: 0 };
+        let mut writer = Writer { out: BufWriter::new(out), metadata, records: 0, checksum: 0 };
         writer.write_header().map(|()| writer)
     }
 
