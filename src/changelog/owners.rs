@@ -1,6 +1,6 @@
 //! Whose each ledger, each file of stats and each schema document is. Several of them do not say.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 use super::ledger_kinds::LedgerKinds;
 use crate::metadata::{LogStats, Metadata, SchemaDocument};
@@ -13,12 +13,12 @@ pub struct Owners<'a> {
     /// The namespace of each of the metadata's stats, in their order.
     pub stats: Vec<String>,
     /// The folders of the stats, each with the namespaces that it has stats of.
-    folders: BTreeMap<&'a str, BTreeSet<String>>,
+    folders: HashMap<&'a str, BTreeSet<String>>,
 }
 
 impl<'a> Owners<'a> {
     pub fn new(metadata: &'a Metadata, kinds: &'a LedgerKinds) -> Self {
-        let mut owners = Owners { kinds, logs: metadata.owners(), stats: Vec::new(), folders: BTreeMap::new() };
+        let mut owners = Owners { kinds, logs: metadata.owners(), stats: Vec::new(), folders: HashMap::new() };
         for stats in &metadata.stats {
             let by_ledgers = || stats.listing.all_ledgers().find_map(|ledger| owners.namespace(ledger));
             let namespace = stats.name.as_ref().map(|log| log.namespace.as_str()).or_else(by_ledgers);

@@ -1,6 +1,6 @@
 //! Sorts the metadata and the ledgers of events by namespace, and builds each selected namespace's log.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use rayon::prelude::*;
 
@@ -44,7 +44,7 @@ pub fn resolve(store: &Store, metadata: &Metadata, kinds: &LedgerKinds, request:
     for (stats, namespace) in metadata.stats.iter().zip(&owners.stats) {
         mentions.entry(namespace.clone()).or_default().add_stats(stats, owners.log_of_stats(stats));
     }
-    let mut found = BTreeMap::<&str, EventLedgers<'_>>::new();
+    let mut found = HashMap::<&str, EventLedgers<'_>>::new();
     for (id, ledger) in &kinds.events {
         let namespace = owners.namespace(*id).unwrap_or(&ledger.namespace);
         mentions.entry(namespace.to_owned()).or_default();

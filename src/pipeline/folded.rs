@@ -82,7 +82,7 @@ impl ReadSummary {
 impl<'a> Folded<'a> {
     pub fn new(dataset: &'a Dataset, inputs: &'a Inputs, validation: Validation, progress: &dyn Progress) -> Self {
         let mut folded = Folded::empty(dataset, inputs, validation);
-        let pages: Vec<_> = dataset.namespaces.iter().map(|namespace| dataset.pages(namespace)).collect();
+        let pages: Vec<_> = dataset.namespaces.par_iter().map(|namespace| dataset.pages(namespace)).collect();
         let count = |partitions: &[Vec<Page<'_>>]| partitions.iter().map(Vec::len).sum::<usize>();
         let total: usize = pages.iter().map(|partitions| count(partitions)).sum();
         progress.begin("reading events", total as u64, Unit::Pages);
@@ -96,7 +96,7 @@ impl<'a> Folded<'a> {
         folded.namespaces = (jobs.into_iter().par_bridge())
             .map(|(namespace, partitions)| folded.fold(namespace, partitions, shards(partitions), progress))
             .collect();
-        folded.namespaces.sort_by_key(|namespace| &namespace.source.name);
+        folded.namespaces.sort_by_cached_key(|namespace| &namespace.source.name);
         folded
     }
 

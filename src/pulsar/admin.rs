@@ -76,9 +76,9 @@ pub fn parse(json: &Value) -> Result<Option<Document>, Error> {
 fn schema(json: &Value) -> Option<SchemaVersion> {
     let info = json.get("schemaInfo").unwrap_or(json);
     let text = match json.get("data").or(info.get("schemaDefinition")).or(info.get("schema"))? {
-        Value::String(text) if text.trim_start().starts_with('{') => text.clone(),
-        Value::String(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?,
-        object => object.to_string(),
+        Value::String(text) if text.trim_start().starts_with('{') => text,
+        Value::String(encoded) => &String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?,
+        object => &object.to_string(),
     };
     let version = json["version"].as_i64();
     text.contains("topicPoliciesEvent").then(|| SchemaVersion { version, text: text.as_str().into() })

@@ -29,24 +29,25 @@ pub struct Walked {
 }
 
 pub fn walk(paths: &[&Path], progress: &dyn Progress) -> Result<Walked, Error> {
-    let (mut walked, mut files) = (Walked::default(), Vec::new());
+    let (mut walked, mut files, mut others) = (Walked::default(), Vec::new(), Vec::new());
     for &path in paths {
         if path != "-" && path.is_dir() {
             walked.list_directory(path, &mut files)?;
             continue;
         }
         match Opened::at(path)? {
-            Opened::File(input) => files.push(input),
-            Opened::Stream(input, stream) => walked.read_stream(input, stream, &mut files, progress)?,
+            Opened::File(input) => others.push(input),
+            Opened::Stream(input, stream) => walked.read_stream(input, stream, &mut others, progress)?,
         }
     }
+    files.par_extend(others.into_par_iter().map(Examined::new));
 
-    let archives = walked.recognise(each_once(files))?;
+    let archives = walked.keep_inputs(each_once(files))?;
     progress.begin("unpacking", archives.iter().map(|archive| archive.size).sum(), Unit::Bytes);
     let unpacked: Vec<_> = archives.par_iter().with_max_len(1).map(|file| archive::of_file(file, progress)).collect();
     let mut members = Vec::new();
     unpacked.into_iter().try_for_each(|unpacked| unpacked.map(|unpacked| walked.add(unpacked, &mut members)))?;
-    walked.skipped += walked.recognise(members)?.len() as u64;
+    walked.skipped += walked.keep_inputs(members.into_par_iter().map(Examined::new).collect())?.len() as u64;
 
     walked.inputs.par_sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
     walked.vanished.sort();
@@ -57,32 +58,46 @@ pub fn walk(paths: &[&Path], progress: &dyn Progress) -> Result<Walked, Error> {
 
 /// Of the names that one file has in one folder, keeps the one that the user gave, or else the first. Hard links in
 /// two folders are still two copies, since a folder is evidence about its bookie.
-fn each_once(mut files: Vec<Input>) -> Vec<Input> {
-    files.par_sort_by(|a, b| (!a.is_named, a.path.as_os_str()).cmp(&(!b.is_named, b.path.as_os_str())));
+fn each_once(mut files: Vec<Examined>) -> Vec<Examined> {
+    files.par_sort_by(|Examined { input: a, .. }, Examined { input: b, .. }| {
+        (!a.is_named, a.path.as_os_str()).cmp(&(!b.is_named, b.path.as_os_str()))
+    });
     let (mut names, mut seen) = (HashMap::<_, usize>::new(), HashSet::new());
-    files.iter().filter_map(|input| input.identity).for_each(|file| *names.entry(file).or_default() += 1);
-    files.retain(|input| match input.identity {
+    files.iter().filter_map(|file| file.input.identity).for_each(|file| *names.entry(file).or_default() += 1);
+    files.retain(|Examined { input, .. }| match input.identity {
         Some(file) if names[&file] > 1 => seen.insert((file, identity(input.folder()))),
         _ => true,
     });
     files
 }
 
-/// `None` for a folder.
-fn examine(entry: walkdir::Result<walkdir::DirEntry>) -> Option<Found> {
+fn examine(entry: walkdir::Result<walkdir::DirEntry>) -> Found {
     let found = match entry {
-        Ok(entry) if entry.file_type().is_dir() => return None,
         Ok(entry) if !entry.file_type().is_file() || recognition::is_leftover(entry.path()) => Ok(Found::Skipped),
-        Ok(entry) => entry.metadata().map(|metadata| Found::File(Input::new(entry.path(), false, Some(&metadata)))),
+        Ok(entry) => entry
+            .metadata()
+            .map(|metadata| Found::File(Examined::new(Input::new(entry.path(), false, Some(&metadata))))),
         Err(error) => Err(error),
     };
-    Some(found.unwrap_or_else(Found::Failed))
+    found.unwrap_or_else(Found::Failed)
 }
 
 enum Found {
-    File(Input),
+    File(Examined),
     Skipped,
     Failed(walkdir::Error),
+}
+
+/// A file, with the kind of input that it is, if any.
+struct Examined {
+    input: Input,
+    kind: io::Result<Option<InputKind>>,
+}
+
+impl Examined {
+    fn new(mut input: Input) -> Self {
+        Examined { kind: look_into(&mut input), input }
+    }
 }
 
 /// Tells a file's kind. Stats and schemas come as two small files for each namespace, and opening those costs as much as
@@ -103,13 +118,14 @@ fn look_into(input: &mut Input) -> io::Result<Option<InputKind>> {
 }
 
 impl Walked {
-    fn list_directory(&mut self, root: &Path, files: &mut Vec<Input>) -> Result<(), Error> {
+    fn list_directory(&mut self, root: &Path, files: &mut Vec<Examined>) -> Result<(), Error> {
         let entries = walkdir::WalkDir::new(root).follow_links(true).into_iter();
         let entries = entries.filter_entry(|entry| entry.file_name() != recognition::LOST_AND_FOUND);
-        // One thread lists folders while the others ask for the files' sizes, which costs as much.
-        for found in entries.par_bridge().filter_map(examine).collect::<Vec<_>>() {
+        let entries = entries.filter(|entry| !entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir()));
+        // One thread at a time lists folders, while the others look into the files.
+        for found in entries.par_bridge().map(examine).collect::<Vec<_>>() {
             match found {
-                Found::File(input) => files.push(input),
+                Found::File(file) => files.push(file),
                 Found::Skipped => self.skipped += 1,
                 // What a loop leads back to is being walked anyway.
                 Found::Failed(error) if error.loop_ancestor().is_some() => {}
@@ -154,9 +170,9 @@ impl Walked {
     }
 
     /// Keeps the files that are inputs, and gives those that are archives.
-    fn recognise(&mut self, mut files: Vec<Input>) -> Result<Vec<Input>, Error> {
-        let (kinds, mut archives): (Vec<_>, _) = (files.par_iter_mut().map(look_into).collect(), Vec::new());
-        for (input, kind) in files.into_iter().zip(kinds) {
+    fn keep_inputs(&mut self, files: Vec<Examined>) -> Result<Vec<Input>, Error> {
+        let mut archives = Vec::new();
+        for Examined { input, kind } in files {
             match kind {
                 Ok(Some(InputKind::Archive)) => archives.push(input),
                 Ok(Some(kind)) => self.inputs.push(Input { kind, ..input }),
