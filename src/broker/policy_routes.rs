@@ -91,13 +91,34 @@ pub fn ask(
     global: bool,
     stored: &Value,
 ) -> Result<Answer, Error> {
+    ask_about(cluster, topic, global, stored, |field| schema.has_policy(field))
+}
+
+/// As [`ask`], about the one policy that has differed.
+pub fn ask_again(
+    cluster: &Cluster,
+    topic: Topic<'_>,
+    global: bool,
+    stored: &Value,
+    difference: &FieldDifference,
+) -> Result<Answer, Error> {
+    let policy = difference.path.split('.').next().unwrap_or_default();
+    let is_delay = DELAY.iter().any(|(_, field)| *field == policy);
+    ask_about(cluster, topic, global, stored, |field| field == if is_delay { DELAY[0].1 } else { policy })
+}
+
+fn ask_about(
+    cluster: &Cluster,
+    topic: Topic<'_>,
+    global: bool,
+    stored: &Value,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Answer, Error> {
     // What no route shows stays as stored, and so compares equal.
     let mut served = stored.as_object().cloned().unwrap_or_default();
     let usable = |shape| !(global && matches!(shape, Shape::LocalOnly | Shape::Switch));
     let mut answered = false;
-    for (route, field, shape) in
-        ROUTES.into_iter().filter(|(_, field, shape)| schema.has_policy(field) && usable(*shape))
-    {
+    for (route, field, shape) in ROUTES.into_iter().filter(|(_, field, shape)| is_wanted(field) && usable(*shape)) {
         match cluster.served(topic, &[route], global)? {
             Served::Value(answer) => {
                 answered = true;
@@ -109,7 +130,8 @@ pub fn ask(
             Served::NotReady(reason) => return Ok(Answer::NotReady(reason)),
         }
     }
-    for (subscription, policies) in served.get_mut(SUBSCRIPTIONS).and_then(Value::as_object_mut).into_iter().flatten() {
+    let subscriptions = served.get_mut(SUBSCRIPTIONS).filter(|_| is_wanted(SUBSCRIPTIONS));
+    for (subscription, policies) in subscriptions.and_then(Value::as_object_mut).into_iter().flatten() {
         if let Served::Value(rate) = cluster.served(topic, &[subscription, "dispatchRate"], global)? {
             *policies = json!({"dispatchRate": rate});
         }

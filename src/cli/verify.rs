@@ -160,7 +160,7 @@ pub fn render_totals(text: &mut Text, outcome: &Outcome) {
         text.line("The admin API could be asked about none of the topics, so what the brokers apply was not checked.");
     }
     if !outcome.losses.is_empty() {
-        text.line("The cluster cannot hold the values that are listed as lost. --allow-loss accepts that.");
+        text.line("The cluster cannot hold the values that are listed as lost. That fails a run without --allow-loss.");
     }
     render_peers(text, outcome);
 }

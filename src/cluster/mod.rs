@@ -5,6 +5,7 @@
 
 mod ailment;
 pub mod applying;
+mod asking;
 mod backend;
 pub mod desired;
 pub mod guards;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::TargetCluster;
+use super::asking::{Asker, POLL};
 use super::log::{ClusterState, partition_of};
 use crate::Error;
 use crate::broker::Served;
@@ -16,8 +17,6 @@ use crate::pulsar::names::{CHANGE_EVENTS, Topic, split_partition};
 pub const SAMPLE: usize = 20;
 /// Allowed for a busy broker to apply one event.
 const TIME_TO_APPLY: Duration = Duration::from_millis(3);
-const POLL: Duration = Duration::from_millis(250);
-const LONGEST_POLL: Duration = Duration::from_secs(1);
 const NUDGE_EVERY: Duration = Duration::from_secs(1);
 
 /// How thoroughly, and for how long, the brokers are asked.
@@ -68,16 +67,11 @@ pub fn check<'a>(
 
     let askable = askable(brokers, present, &mut answers.not_created)?;
     let mut pending = choose(brokers, askable, present.cluster_log.delivered.width, questioning.all);
-    let ask = |event: &Event<'_>| ask(brokers, present, event);
+    let asker = Asker::new(brokers, present, &pending);
     while let Some(first) = pending.first() {
-        // While the broker catches up, one topic is enough to watch. Asking often would slow it down.
-        let mut pause = POLL;
-        while Instant::now() < deadline && matches!(ask(first)?, Answer::Differs(_) | Answer::NotReady(_)) {
-            brokers.cluster.retry_policy().sleep(pause.min(deadline.saturating_duration_since(Instant::now())))?;
-            pause = (pause * 2).min(LONGEST_POLL);
-        }
+        asker.await_event(first, deadline)?;
         let is_final = Instant::now() >= deadline;
-        let round = brokers.cluster.for_each(&pending, ask)?;
+        let round = brokers.cluster.for_each(&pending, |event| asker.ask(event))?;
         for (event, answer) in std::mem::take(&mut pending).into_iter().zip(round) {
             match answer {
                 Answer::Same => answers.asked += 1,
@@ -175,12 +169,4 @@ fn choose<'a>(brokers: &TargetCluster, mut events: Vec<Event<'a>>, width: usize,
     let plan = if all { 1 } else { events.len().div_ceil(SAMPLE).max(1) };
     chosen.extend(events.into_iter().step_by(plan));
     chosen
-}
-
-fn ask(brokers: &TargetCluster, present: &ClusterState<'_>, event: &Event<'_>) -> Result<Answer, Error> {
-    let name = event.topic_name();
-    let stored = event.schema.map(|schema| present.cluster_log.dataset.schemas[schema].policies(event.payload));
-    let (Some(topic), Some(stored)) = (Topic::parse(&name), stored) else { return Ok(Answer::NotOffered) };
-    let stored = stored.map_err(|problem| Error::event(event, problem))?;
-    Ok(policy_routes::ask(&brokers.cluster, &brokers.target.schema, topic, event.global, &stored)?)
 }

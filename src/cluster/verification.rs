@@ -9,12 +9,12 @@ use super::peers::{self, Peer};
 use super::served::{self, Answers, Questioning};
 use super::sets::PolicySets;
 use super::{Problem, TargetCluster, examples, health};
-use crate::Error;
 use crate::pipeline::Change;
 use crate::policy::meaning::FieldDifference;
 use crate::progress::{Progress, Unit};
 use crate::source::Backend;
 use crate::state::{Comparison, Relation};
+use crate::{Error, broker};
 
 /// What was found.
 #[derive(Debug, Clone, Serialize)]
@@ -102,8 +102,7 @@ pub fn compare(
     progress.begin("verifying namespaces", desired.len() as u64, Unit::Items);
     let prepared = brokers.cluster.for_each(desired, |desired| {
         let early = read_first(desired.name).then(|| brokers.read(desired.name, desired.sets())).transpose()?;
-        // A read that has failed is made again in its turn, which reports the failure.
-        Ok::<_, Error>((desired, early.and_then(Result::ok).map(Box::new)))
+        Ok::<_, Error>((desired, early.map(Box::new)))
     })?;
     let mut namespaces = brokers.cluster.for_each(&prepared, |(desired, early)| {
         let compared = compare_namespace(brokers, desired, early.as_deref(), questioning);
@@ -123,7 +122,7 @@ pub fn compare(
 fn compare_namespace(
     brokers: &TargetCluster,
     desired: &DesiredState<'_>,
-    early: Option<&ClusterLog>,
+    early: Option<&Result<ClusterLog, broker::Error>>,
     questioning: Questioning,
 ) -> Result<Namespace, Error> {
     let mut found = Namespace { namespace: desired.name.to_owned(), ..Namespace::default() };
@@ -134,23 +133,20 @@ fn compare_namespace(
         return Ok(Namespace { missing: count, problems, ..found });
     }
     let settings = settings.unwrap_or_default();
-    let read;
-    let cluster_log = match early {
-        Some(cluster_log) => cluster_log,
-        None => {
-            read = brokers.read(desired.name, desired.sets())?;
-            match &read {
-                Ok(cluster_log) => cluster_log,
-                Err(error) if error.has_status(404) => {
-                    let problem = (count > 0).then(|| "the namespace does not exist: create it, and replay".into());
-                    return Ok(Namespace { missing: count, problems: Vec::from_iter(problem), ..found });
-                }
-                Err(error) if error.is_denial() => {
-                    return Ok(Namespace { unreadable: count, problems: vec![error.to_string()], ..found });
-                }
-                Err(error) => return Err(error.clone().into()),
-            }
+    let read = match early {
+        Some(read) => read,
+        None => &brokers.read(desired.name, desired.sets())?,
+    };
+    let cluster_log = match read {
+        Ok(cluster_log) => cluster_log,
+        Err(error) if error.has_status(404) => {
+            let problem = (count > 0).then(|| "the namespace does not exist: create it, and replay".into());
+            return Ok(Namespace { missing: count, problems: Vec::from_iter(problem), ..found });
         }
+        Err(error) if error.is_denial() => {
+            return Ok(Namespace { unreadable: count, problems: vec![error.to_string()], ..found });
+        }
+        Err(error) => return Err(error.clone().into()),
     };
     let present = cluster_log.fold();
     let comparisons = desired.sets().compare(PolicySets::of_log(&present))?;

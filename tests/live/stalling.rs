@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::admin::topic_path;
 use crate::damage::{TTLS, column, entry, log_topic};
+use crate::fault_proxy::FaultProxy;
 use crate::lab::{Lab, eventually};
 
 /// A low limit lets a short log be too long.
@@ -74,11 +76,33 @@ fn first_event(lab: &Lab, namespace: &str, index: usize) -> Vec<u8> {
     ureq::get(url).config().proxy(None).build().call().unwrap().body_mut().read_to_vec().unwrap()
 }
 
+/// Each request takes time from the events that the broker is applying.
+fn assert_a_wait_watches_one_policy(lab: &Lab, namespace: &str) {
+    lab.run(&format!("convert URL --namespace {namespace} --to 4.2.4 -o lagging.avro")).exits(0);
+    let (proxy, (sender, chunks)) = (FaultProxy::start(lab), std::sync::mpsc::channel());
+    proxy.set_rule(move |chunk| sender.send(String::from_utf8_lossy(chunk).into_owned()).ok().and(None));
+    let report = lab.report(&format!("verify lagging.avro --url {} --timeout 6", proxy.url()), 3);
+    let findings = &entry(&report, namespace)["findings"];
+    assert_eq!(column(findings, "status"), ["not-served"]);
+    let stale = column(&findings[0]["fields"], "path");
+    assert!(
+        stale.contains(&json!("subscriptionPolicies.removed.dispatchRate.dispatchThrottlingRateInMsg")),
+        "{stale:?}"
+    );
+    let traffic: String = chunks.try_iter().collect();
+    let [watched, other] = ["/t0/messageTTL", "/t0/retention"].map(|route| traffic.matches(route).count());
+    assert!(watched > 2 && other == 2, "the TTL was asked for {watched} times, and the retention {other}");
+}
+
 pub fn stalls_and_a_backlog_are_cured(lab: &Lab) {
     let [compaction, reader, backlog] = ["cured/compaction", "cured/reader", "cured/backlog"];
     [compaction, reader, backlog].into_iter().for_each(|namespace| lab.populate(namespace, 0));
     stall_compaction(lab, compaction);
+    let (topic, route) = (format!("persistent://{reader}/t0"), "removed/dispatchRate");
+    lab.must("POST", &format!("{}/{route}", topic_path(&topic)), json!({"dispatchThrottlingRateInMsg": 5}));
+    lab.await_policy(&topic, route, "/dispatchThrottlingRateInMsg", &json!(5));
     stall_reader(lab, reader, &first_event(lab, reader, 0));
+    assert_a_wait_watches_one_policy(lab, reader);
     let report = lab
         .report(&format!("repair --url URL --namespace {compaction} --namespace {reader} --timeout 10 --execute"), 0);
     assert_eq!(ailments(&report, compaction), ["compaction-stalled"]);
