@@ -99,6 +99,8 @@ impl AilmentKind {
 }
 
 impl Ailment {
+    pub(crate) const RAISE_MESSAGE_LIMIT: &str = "raise maxMessageSize on the brokers to that size, and restart them";
+
     pub(crate) fn new(id: AilmentKind, detail: impl Into<String>) -> Self {
         Ailment { id, detail: detail.into(), ledger: None, role: None, at_stake: id.at_stake(), log: None }
     }
@@ -109,8 +111,7 @@ impl Ailment {
 
     /// What the operator must do, for an ailment that `repair` knows and cannot cure.
     pub(crate) fn manual_remedy(&self) -> Option<&'static str> {
-        (self.id == AilmentKind::TooLarge)
-            .then_some("raise maxMessageSize on the brokers to that size, and restart them")
+        (self.id == AilmentKind::TooLarge).then_some(Ailment::RAISE_MESSAGE_LIMIT)
     }
 
     pub(crate) fn in_ledger(self, role: LedgerRole, ledger: Option<i64>) -> Self {

@@ -14,6 +14,8 @@ use crate::policy::schema::Schema;
 use crate::pulsar::Position;
 use crate::source::Dataset;
 
+const DEFAULT_LARGEST_MESSAGE: usize = 5 << 20;
+
 /// What the log itself shows. `settings` are the namespace's own policies, null if the role may not see them.
 pub fn of_log(brokers: &TargetCluster, present: &ClusterState<'_>, settings: &Value) -> Vec<Ailment> {
     let ClusterState { cluster_log, state, .. } = present;
@@ -54,18 +56,29 @@ pub fn of_log(brokers: &TargetCluster, present: &ClusterState<'_>, settings: &Va
         ailments.push(Ailment::new(AilmentKind::Terminated, detail).in_log(&partition.name));
     }
     ailments.extend(cluster_log.delivered.schema_faults.iter().map(of_schema_fault));
-    ailments.extend(cluster_log.delivered.shortfalls().map(of_shortfall));
+    ailments.extend(cluster_log.delivered.shortfalls().map(|short| of_shortfall(brokers, short)));
     ailments
 }
 
-fn of_shortfall(short: &Shortfall) -> Ailment {
+fn of_shortfall(brokers: &TargetCluster, short: &Shortfall) -> Ailment {
     let ailment = match short.cause {
         ShortfallCause::Lost => Ailment::new(AilmentKind::LostLedger, short.to_string()),
-        ShortfallCause::Unreadable { .. } => Ailment::new(AilmentKind::UnreadableLedger, short.to_string()),
+        ShortfallCause::Unreadable { .. } => Ailment::new(AilmentKind::UnreadableLedger, unreadable(brokers, short)),
         ShortfallCause::Skipped | ShortfallCause::Hidden => Ailment::new(AilmentKind::ShortRead, short.to_string()),
         ShortfallCause::TimedOut(_) => Ailment::unknown(short),
     };
     ailment.in_ledger(short.role, Some(short.ledger)).in_log(&short.log)
+}
+
+/// A broker drops a bookie's answer that is far past its `maxMessageSize`, which looks just like a bookie that is down.
+fn unreadable(brokers: &TargetCluster, short: &Shortfall) -> String {
+    match brokers.setting::<usize>("maxMessageSize").filter(|limit| *limit < DEFAULT_LARGEST_MESSAGE) {
+        Some(limit) => format!(
+            "{short}. The brokers' maxMessageSize is only {limit}, and they cannot read an entry far past that. If it \
+             has been lowered, raise it again and restart them before any other cure"
+        ),
+        None => short.to_string(),
+    }
 }
 
 fn of_schema_fault(fault: &StorageFault) -> Ailment {

@@ -43,6 +43,11 @@ impl Update {
     pub fn policies(&self, target: &Target) -> Result<Value, Error> {
         target.schema.policies(&self.payload).map_err(|error| Error::event(&self.as_event(None), error))
     }
+
+    /// As [`Update::policies`], without the fields that are unset.
+    pub fn sparse_policies(&self, target: &Target) -> Result<Value, Error> {
+        target.schema.sparse_policies(&self.payload).map_err(|error| Error::event(&self.as_event(None), error))
+    }
 }
 
 fn unconvertible(topic: &str, problem: impl ToString) -> Error {

@@ -101,7 +101,7 @@ pub struct Namespace {
     pub repaired: bool,
     /// What is still wrong after the cure.
     pub remaining: Vec<Ailment>,
-    /// The steps of its cure, in words.
+    /// The steps of its cure, in words. If those were not enough, the further ones that were taken follow.
     pub cure: Vec<String>,
     /// Whether that cure deletes its log or a partition.
     pub needs_rebuild: bool,
@@ -174,7 +174,7 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
         let mut cure = Cure { examiner: &examiner, settings_backup, journal: &mut journal, state_file, warnings };
         for found in outcome.namespaces.iter_mut().filter(|found| found.broken && !found.refused) {
             progress.begin(&format!("repairing {}", found.namespace), found.topics, Unit::Items);
-            match cure.run(&found.namespace, &saved, &brokers.throttle(options.rate, progress)) {
+            match cure.run(&found.namespace, &saved, &mut found.cure, &brokers.throttle(options.rate, progress)) {
                 Ok(last) => {
                     found.remaining = last.ailments;
                     outcome.problems.extend(last.problems);

@@ -32,7 +32,9 @@ pub fn a_name_too_long_to_ask_about_is_passed_over(lab: &Lab) {
 }
 
 pub fn write_before_the_limit_is_lowered(lab: &Lab) {
-    for (name, count, bytes) in [("single", 1, 3_000), ("batched", 1_100, 200), ("superseded", 1, 3_000)] {
+    for (name, count, bytes) in
+        [("single", 1, 3_000), ("batched", 1_100, 200), ("superseded", 1, 3_000), ("far", 1, 30_000)]
+    {
         lab.create_namespace(&format!("size/{name}"), 0);
         replay(lab, name, padded(&format!("size/{name}"), count, bytes), 0);
     }
@@ -62,4 +64,12 @@ pub fn what_is_published_stays_within_the_limit(lab: &Lab) {
     let report = replay(lab, "within", padded("size/new", 1_100, 600), 0);
     assert_eq!((total(&report["verification"], "asked"), lab.entries_added("size/new")), (1, 550));
     assert_eq!(by_subject(lab.java_state(&["size/new"])), lab.cat("within.avro"));
+}
+
+/// The broker cannot take such an entry from its bookie, so nothing shows its size.
+pub fn an_entry_far_past_the_limit_points_to_it(lab: &Lab) {
+    let report = lab.report("repair --url URL --namespace size/far --timeout 5 --execute", 1);
+    let ailment = &report["namespaces"][0]["ailments"][0];
+    assert_eq!(ailment["id"], "unreadable-ledger");
+    assert!(ailment["detail"].as_str().unwrap().contains("maxMessageSize is only 2000"), "{ailment}");
 }

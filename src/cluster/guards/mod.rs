@@ -127,7 +127,9 @@ pub fn check(
         values.check(&update.topic, before, after, &mut objections)
     })?;
     shared_keys(&brokers.target, &topics, &mut objections);
-    oversized_events(brokers, namespace, updates, &mut objections)?;
+    if let Some(limit) = values.largest_message() {
+        oversized_events(brokers, namespace, updates, limit, &mut objections)?;
+    }
 
     let peer_names = super::peers::names(brokers, &settings)?;
     if topics.iter().any(|topic| topic.local.changes_list() || topic.global.changes_list()) {
@@ -159,8 +161,7 @@ fn outline<'a>(
                 let kept = SetOutline::of(before);
                 return Ok(SetChange { is_written: false, before: kept.clone(), after: kept });
             };
-            let after = target.schema.sparse_policies(&update.payload);
-            let after = after.map_err(|error| Error::event(&update.as_event(None), error))?;
+            let after = update.sparse_policies(target)?;
             visit(update, &before, &after)?;
             Ok(SetChange { is_written: true, before: SetOutline::of(before), after: SetOutline::of(after) })
         };
@@ -192,9 +193,9 @@ fn oversized_events(
     brokers: &TargetCluster,
     namespace: &str,
     updates: &[Update],
+    limit: usize,
     objections: &mut TopicsByObjection,
 ) -> Result<(), Error> {
-    let limit = brokers.setting("maxMessageSize").unwrap_or(usize::MAX);
     let largest = updates.iter().map(|update| update.payload.len()).max().unwrap_or(0);
     if largest <= limit || brokers.backend(namespace)? != Backend::Log {
         return Ok(());

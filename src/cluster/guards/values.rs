@@ -37,6 +37,11 @@ impl<'a> ValueGuard<'a> {
         Ok(ValueGuard { brokers, limits: limits(brokers, settings)?, topics: BTreeMap::new() })
     }
 
+    /// The brokers' `maxMessageSize`, if they have told it.
+    pub fn largest_message(&self) -> Option<usize> {
+        self.limits.largest_message.and_then(|bytes| bytes.try_into().ok())
+    }
+
     pub fn check(
         &mut self,
         topic: &str,

@@ -28,8 +28,15 @@ pub struct Cure<'a> {
 }
 
 impl Cure<'_> {
-    /// Gives the last diagnosis, which has no ailment if the cure worked. `saved` has the namespace's state.
-    pub fn run(&mut self, name: &str, saved: &Saved, pace: &dyn Pace) -> Result<Diagnosis, Error> {
+    /// Gives the last diagnosis, which has no ailment if the cure worked. `saved` has the namespace's state. `steps` are
+    /// those of the first round, and get those of any later one.
+    pub fn run(
+        &mut self,
+        name: &str,
+        saved: &Saved,
+        steps: &mut Vec<String>,
+        pace: &dyn Pace,
+    ) -> Result<Diagnosis, Error> {
         let brokers = self.examiner.brokers;
         let (mut unfinished, mut previous, mut saved_again) = (self.journal.get(name).cloned(), None::<CurePlan>, None);
         let mut round = 0;
@@ -65,6 +72,9 @@ impl Cure<'_> {
                 self.journal.begin(brokers, name, state_file, plan.reset_schemas.unwrap_or(0), is_salvaged)?;
             }
             if self.is_all_read(&diagnosis)? {
+                if previous.is_some() {
+                    steps.extend(plan.steps());
+                }
                 self.carry_out(&diagnosis, pace)?;
                 previous = Some(diagnosis.plan);
             }

@@ -93,8 +93,8 @@ impl<'a> Refusals<'a> {
         if ailments.iter().any(|ailment| ailment.id == AilmentKind::Unknown) {
             self.problems.push(unknown_cause(self.name));
         }
-        for (ailment, remedy) in ailments.iter().filter_map(|ailment| Some((ailment, ailment.manual_remedy()?))) {
-            self.refuse("too-large", &ailment.detail, remedy);
+        for ailment in ailments.iter().filter(|ailment| ailment.id == AilmentKind::TooLarge) {
+            self.refuse("too-large", &ailment.detail, Ailment::RAISE_MESSAGE_LIMIT);
         }
     }
 
