@@ -1,4 +1,4 @@
-//! Which messages share an entry. Much of a recent broker's work to apply an event, and to load it again, is per entry.
+//! Which messages share an entry. Much of a broker's work to apply an event, and to load it again, is per entry.
 
 use super::Outgoing;
 use crate::policy::release::Release;
@@ -22,7 +22,8 @@ pub struct Batching {
 impl Batching {
     /// For that many messages to one partition. `largest_message` is the broker's limit, if it has told it.
     pub fn new(version: &str, messages: usize, largest_message: Option<usize>) -> Self {
-        let helps = messages > FEW_MESSAGES && Release::from_version(version).is_some_and(Release::gains_by_batches);
+        let is_safe = Release::from_version(version).is_some_and(Release::loads_compacted_batches);
+        let helps = is_safe && messages > FEW_MESSAGES;
         Batching { most_bytes: largest_message.filter(|_| helps).map_or(0, |bytes| bytes.min(BATCH_BYTES)) }
     }
 
@@ -60,7 +61,9 @@ mod tests {
             ("4.2.4", 1_001, Some(50), 1),
             ("4.2.4", 1_001, None, 1),
             ("4.2.4", 1_000, Some(5 << 20), 1),
-            ("3.0.7", 1_001, Some(5 << 20), 1),
+            ("3.0.0", 1_001, Some(5 << 20), 10),
+            ("2.11.0", 1_001, Some(5 << 20), 1),
+            ("2.8.2", 1_001, Some(5 << 20), 1),
         ] {
             let batching = Batching::new(version, messages, limit);
             assert_eq!(sizes(batching, &[LOCAL; 25])[0], first, "{version} {messages} {limit:?}");

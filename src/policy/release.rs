@@ -201,10 +201,10 @@ impl Release {
         self < Release::new(2, 10, 0)
     }
 
-    /// Whether batches are safe, and are applied sooner. 4.2.4 gains by them, and 3.0.7 does not. Before
-    /// apache/pulsar#18877, a reader can wait for a batch's last member that compaction has removed.
-    pub(crate) fn gains_by_batches(self) -> bool {
-        self >= Release::new(4, 2, 0)
+    /// Whether a log that ends in a batch always loads. Before apache/pulsar#18877, a broker waits for ever for a last
+    /// member that compaction has removed. 3.0 is the first line that has the fix from its start.
+    pub(crate) fn loads_compacted_batches(self) -> bool {
+        self >= Release::new(3, 0, 0)
     }
 
     /// Whether its brokers can read a tombstone. Before apache/pulsar#11928 they throw, and stop following the log.

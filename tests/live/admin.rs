@@ -131,11 +131,14 @@ impl Lab {
     pub fn compact(&self, namespace: &str) {
         for log in self.logs(namespace) {
             eventually(&format!("{log} is compacted"), || {
+                // Asked in this order, no compaction can end unseen and be started again. On 2.8 a second one can hang.
+                let running = self.get(&format!("{log}/compaction"))["status"] == "RUNNING";
                 let stats = self.get(&format!("{log}/internalStats"));
                 let compacted = stats["compactedLedger"]["ledgerId"].as_i64() >= Some(0);
-                let running = self.get(&format!("{log}/compaction"))["status"] == "RUNNING";
                 if (compacted && !running) || stats["numberOfEntries"] == 0 {
                     return Ok(());
+                } else if running {
+                    return Err("it is running".into());
                 }
                 Err(format!("{:?}", self.rest("PUT", &format!("{log}/compaction"), &Value::Null)))
             });

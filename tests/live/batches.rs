@@ -1,16 +1,20 @@
-//! Replays that are large enough to go in batches, on the releases that get them.
+//! Replays that are large enough to go in batches, and what batches do to the releases that get none.
+
+use std::process::Command;
 
 use serde_json::{Value, json};
 
 use crate::admin::topic_path;
 use crate::lab::{Lab, eventually};
-use crate::tool::{by_subject, numbered, total};
+use crate::tool::{Running, by_subject, numbered, total};
 
+const PUBLISH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/java/Publish.java");
 const TOPICS: u64 = 1_205;
 const ENTRIES: u64 = TOPICS.div_ceil(10);
 
 /// Compaction rewrites a batch member by member, and a broker's load ends at the last member that is left.
-pub fn batches_outlast_deletion_compaction_and_a_load(lab: &Lab) {
+pub fn a_large_replay_outlasts_deletion_compaction_and_a_load(lab: &Lab, batch: u64) {
+    let entries = TOPICS.div_ceil(batch);
     let release = lab.get("brokers/version");
     let sets = numbered("batch/n", TOPICS, 60);
     let [first, changed, kept, deleted] = [0, 605, TOPICS - 2, TOPICS - 1].map(|index| &sets[index as usize].0);
@@ -19,20 +23,12 @@ pub fn batches_outlast_deletion_compaction_and_a_load(lab: &Lab) {
     lab.replay_file("batch", release.as_str().unwrap(), sets.clone());
 
     let report = lab.report("replay batch.avro --url URL --allow-unproven --execute", 0);
-    assert_eq!((total(&report, "published"), lab.entries_added("batch/n")), (TOPICS, ENTRIES));
+    assert_eq!((total(&report, "published"), lab.entries_added("batch/n")), (TOPICS, entries));
     let mut expected = lab.cat("batch.avro");
     assert_eq!(by_subject(lab.java_state(&["batch/n"])), expected);
 
-    // A topic that is not loaded is deleted without a tombstone.
-    lab.get(&format!("{}/stats", topic_path(deleted)));
-    lab.must("DELETE", &topic_path(deleted), Value::Null);
+    delete_compact_and_unload(lab, "batch/n", deleted, entries);
     expected.remove(&(deleted.clone(), false));
-    eventually("the tombstone is stored", || match lab.entries_added("batch/n") {
-        ENTRIES => Err("there is none".into()),
-        _ => Ok(()),
-    });
-    lab.compact("batch/n");
-    lab.unload("batch/n");
     lab.await_policy(kept, "messageTTL", "", &json!(60 + TOPICS - 2));
     lab.await_policy(first, "messageTTL", "", &json!(60));
 
@@ -59,4 +55,40 @@ pub fn a_batch_stays_on_its_cluster(lab: &Lab, west: &Lab) {
     lab.run("replay geo-batch.jsonl --url URL --allow-unproven --execute --timeout 90").exits(0);
     assert_eq!([lab, west].map(|cluster| cluster.entries_added("geo/batch")), [ENTRIES + 2, 2]);
     assert!(west.cat("URL --namespace geo/batch").into_keys().eq(global.map(|(topic, _)| (topic, true))));
+}
+
+/// The reason that 2.8 gets no batches. Its brokers batch their own writes, so a log can end like this all the same.
+pub fn a_load_that_waits_for_a_deleted_member_is_cured(lab: &Lab, release: &str) {
+    let [kept, deleted] = [18, 19].map(|index| format!("persistent://member/n0/t{index:07}"));
+    lab.create_namespace("member/n0", 0);
+    [&kept, &deleted].iter().for_each(|topic| lab.create_topic(topic));
+    let jars = Command::new(crate::lab::SCRIPT).args(["classpath", release]).output().unwrap().stdout;
+    let mut publish = Command::new(crate::java::program());
+    publish.args([
+        "-cp",
+        str::from_utf8(&jars).unwrap().trim(),
+        PUBLISH,
+        &format!("pulsar://127.0.0.1:{}", lab.port + 1),
+    ]);
+    Running::start(publish.args(["member", "1", "20", "10"]).arg(lab.dir().join("member.started"))).wait().exits(0);
+    lab.await_policy(&deleted, "messageTTL", "", &json!(20));
+    delete_compact_and_unload(lab, "member/n0", &deleted, 2);
+
+    let report = lab.report("repair --url URL --namespace member/n0 --execute --timeout 10", 0);
+    let found = &report["namespaces"][0];
+    assert_eq!((&found["ailments"][0]["id"], &found["repaired"]), (&json!("not-served"), &json!(true)));
+    assert_eq!(found["cure"], json!(["unload the namespace", "publish every policy set"]));
+    lab.unload("member/n0");
+    lab.await_policy(&kept, "messageTTL", "", &json!(19));
+}
+
+fn delete_compact_and_unload(lab: &Lab, namespace: &str, topic: &str, entries: u64) {
+    lab.get(&format!("{}/stats", topic_path(topic)));
+    lab.must("DELETE", &topic_path(topic), Value::Null);
+    eventually("the tombstone is stored", || match lab.entries_added(namespace) > entries {
+        true => Ok(()),
+        false => Err("there is none".into()),
+    });
+    lab.compact(namespace);
+    lab.unload(namespace);
 }

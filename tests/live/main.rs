@@ -113,6 +113,8 @@ fn a_move_to_2_8_2() {
     lab.scenario("undo", || replaying::undo_restores_the_earlier_state(&lab));
     lab.scenario("history", || replaying::a_history_is_folded_first(&lab));
     lab.scenario("odd names", || replaying::odd_names_are_routed_and_served(&lab));
+    lab.scenario("no batches", || batches::a_large_replay_outlasts_deletion_compaction_and_a_load(&lab, 1));
+    lab.scenario("a deleted member", || batches::a_load_that_waits_for_a_deleted_member_is_cured(&lab, "2.8.2"));
     lab.scenario("a limit on consumers", || stalling::a_namespace_at_its_limit_stops_no_other(&lab));
     lab.scenario("killed halfway", || faults::a_killed_replay_is_finished_by_a_rerun(&lab));
     lab.scenario("broker restart", || faults::a_replay_outlasts_a_restart(&lab));
@@ -129,7 +131,7 @@ fn a_move_to_4_2_4() {
     lab.scenario("the newest policies", || replaying::global_and_recent_policies_are_served(&lab));
     lab.scenario("a list without this cluster", || replaying::a_fatal_cluster_list_is_refused(&lab));
     lab.scenario("the released interface", || released::exit_codes_and_json_fields_are_kept(&lab));
-    lab.scenario("batches", || batches::batches_outlast_deletion_compaction_and_a_load(&lab));
+    lab.scenario("batches", || batches::a_large_replay_outlasts_deletion_compaction_and_a_load(&lab, 10));
     lab.scenario("faults among the batches", || faults::one_replay_gets_over_faults(&lab, "4.2.4"));
     lab.scenario("a long subscription name", || sizes::a_name_too_long_to_ask_about_is_passed_over(&lab));
     sizes::write_before_the_limit_is_lowered(&lab);
@@ -137,6 +139,7 @@ fn a_move_to_4_2_4() {
     lab.restart_broker();
     lab.scenario("stored entries past the limit", || sizes::entries_that_brokers_discard_are_named(&lab));
     lab.scenario("new events past the limit", || sizes::what_is_published_stays_within_the_limit(&lab));
+    lab.scenario("an entry far past the limit", || sizes::an_entry_far_past_the_limit_points_to_it(&lab));
 }
 
 #[test]
@@ -175,10 +178,12 @@ fn restores_on_3_0_7_beside_a_peer() {
     moving::move_busy_cluster(&lab, "3.0.7");
     lab.scenario("undo", || replaying::undo_restores_the_earlier_state(&lab));
     lab.scenario("both scopes under one key", || restoring::both_scopes_are_restored_without_a_loss(&lab));
+    lab.scenario("batches", || batches::a_large_replay_outlasts_deletion_compaction_and_a_load(&lab, 10));
 
     let mut west = lab.start_peer("west");
     lab.scenario("global sets reach the peer", || peers::global_sets_are_followed_to_the_peer(&lab, &west));
     lab.scenario("a list without the peer", || peers::a_list_that_lacks_the_peer_is_refused(&lab, &west));
+    lab.scenario("batches stay here", || batches::a_batch_stays_on_its_cluster(&lab, &west));
     lab.scenario("the peer's local set", || peers::a_set_that_would_erase_the_peers_is_refused(&lab, &west));
     west.set_options(&["--set", "systemTopicEnabled=false"]);
     west.restart_broker();
@@ -237,7 +242,7 @@ fn a_move_to_5_0_1() {
     lab.scenario("undo", || replaying::undo_restores_the_earlier_state(&lab));
     lab.scenario("the newest policies", || replaying::global_and_recent_policies_are_served(&lab));
     lab.scenario("repair", || lab.run("repair --url URL --namespace undo/n").exits(0).says("healthy   undo/n"));
-    lab.scenario("batches", || batches::batches_outlast_deletion_compaction_and_a_load(&lab));
+    lab.scenario("batches", || batches::a_large_replay_outlasts_deletion_compaction_and_a_load(&lab, 10));
     lab.scenario("a listener", || reaching::a_named_listener_is_used(&lab));
     lab.scenario("hidden brokers", || reaching::brokers_that_cannot_be_reached_are_found_out_at_once(&lab));
 }
