@@ -33,15 +33,14 @@ fn random(scratch: &Scratch) -> Case {
     Case { policies: keyed.collect(), inputs: vec![scratch.write("0.log", Log::of(&newest, updates).bytes)] }
 }
 
-fn succeed(command: &mut Command) -> String {
-    Run::of(command, b"").exits(0).stdout
+fn succeed(command: &mut Command) {
+    Run::of(command, b"").exits(0);
 }
 
 /// Leaves `FILE.jsonl` beside each replay file.
 fn decode_in_java(release: &str, classes: &Path, files: &[PathBuf]) {
     let scripts = repository().join("scripts");
-    let jars = succeed(Command::new(scripts.join("pulsar-lab")).args(["classpath", release]));
-    let classpath = format!("{}:{}", classes.display(), jars.trim());
+    let classpath = format!("{}:{}", classes.display(), java::classpath(release));
     let sources = ["DecodeReplay", "PolicyState"].map(|name| scripts.join(format!("java/{name}.java")));
     let jvm = || {
         let mut command = Command::new(java::program());

@@ -9,12 +9,11 @@ use super::TargetCluster;
 use super::log::ClusterState;
 use crate::Error;
 use crate::broker::policy_routes::{self, Answer};
-use crate::changelog::Assessment;
 use crate::policy::event::Event;
 use crate::policy::meaning::FieldDifference;
 use crate::policy::rules::SUBSCRIPTIONS;
 use crate::pulsar::names::Topic;
-use crate::source::Dataset;
+use crate::source::{Dataset, Seen};
 
 pub const POLL: Duration = Duration::from_millis(250);
 const LONGEST_POLL: Duration = Duration::from_millis(500);
@@ -74,18 +73,11 @@ impl<'a> Asker<'a> {
 fn named_subscriptions<'a>(dataset: &'a Dataset, events: &[Event<'a>]) -> HashMap<(&'a [u8], bool), BTreeSet<String>> {
     let places: HashMap<_, _> = events.iter().map(Event::subject).zip(0..events.len()).collect();
     let mut names = vec![BTreeSet::new(); events.len()];
-    for namespace in &dataset.namespaces {
-        for page in dataset.pages(namespace).concat() {
-            dataset.read(namespace, page, &mut Assessment::default(), |seen| {
-                let (Some(&place), Some(schema)) = (places.get(&seen.event.subject()), seen.event.schema) else {
-                    return;
-                };
-                let policies = dataset.schemas[schema].sparse_policies(seen.event.payload).unwrap_or_default();
-                names[place]
-                    .extend(policies[SUBSCRIPTIONS].as_object().into_iter().flat_map(|all| all.keys().cloned()));
-            });
-        }
-    }
+    dataset.for_each_event(|Seen { event, .. }| {
+        let (Some(&place), Some(schema)) = (places.get(&event.subject()), event.schema) else { return };
+        let policies = dataset.schemas[schema].sparse_policies(event.payload).unwrap_or_default();
+        names[place].extend(policies[SUBSCRIPTIONS].as_object().into_iter().flat_map(|all| all.keys().cloned()));
+    });
     events.iter().map(Event::subject).zip(names).collect()
 }
 

@@ -6,7 +6,6 @@ pub use super::ailment::{Ailment, AilmentKind};
 use super::log::{ClusterLog, ClusterState};
 use super::{TargetCluster, examples};
 use crate::broker::{LedgerRole, Shortfall, ShortfallCause, StorageFault};
-use crate::changelog::Assessment;
 use crate::policy::broker_reading::{self, BrokerDecoder, SchemaSettings};
 use crate::policy::event::Event;
 use crate::policy::hazards::FATAL_NULLS;
@@ -72,7 +71,7 @@ fn of_shortfall(brokers: &TargetCluster, short: &Shortfall) -> Ailment {
 
 /// A broker drops a bookie's answer that is far past its `maxMessageSize`, which looks just like a bookie that is down.
 fn unreadable(brokers: &TargetCluster, short: &Shortfall) -> String {
-    match brokers.setting::<usize>("maxMessageSize").filter(|limit| *limit < DEFAULT_LARGEST_MESSAGE) {
+    match brokers.largest_message().filter(|limit| *limit < DEFAULT_LARGEST_MESSAGE) {
         Some(limit) => format!(
             "{short}. The brokers' maxMessageSize is only {limit}, and they cannot read an entry far past that. If it \
              has been lowered, raise it again and restart them before any other cure"
@@ -135,13 +134,7 @@ fn refusing_schema(brokers: &TargetCluster, cluster_log: &ClusterLog, settings: 
 /// Superseded events count, as brokers read those too.
 fn count_undecodable(brokers: &TargetCluster, dataset: &Dataset) -> usize {
     let (mut decoder, mut count) = (BrokerDecoder::new(&brokers.target, &dataset.schemas), 0);
-    for namespace in &dataset.namespaces {
-        for page in dataset.pages(namespace).concat() {
-            dataset.read(namespace, page, &mut Assessment::default(), |seen| {
-                count += usize::from(decoder.faults(&seen.event).next().is_some());
-            });
-        }
-    }
+    dataset.for_each_event(|seen| count += usize::from(decoder.faults(&seen.event).next().is_some()));
     count
 }
 

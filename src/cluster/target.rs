@@ -105,6 +105,11 @@ impl TargetCluster {
         }
     }
 
+    /// The brokers' `maxMessageSize`, if the role may see it.
+    pub fn largest_message(&self) -> Option<usize> {
+        self.setting("maxMessageSize")
+    }
+
     /// Whether the brokers' settings turn topic policies on. `None` if the role may not see them.
     pub fn has_policies_enabled(&self) -> Option<bool> {
         let has_a_place = self.setting("systemTopicEnabled")? || self.service != PolicyService::Log;

@@ -6,7 +6,6 @@ use crate::Inputs;
 use crate::bookkeeper::dump::ParsedChunk;
 use crate::bookkeeper::entry_log;
 use crate::bookkeeper::scan::{self, Everything, Framing};
-use crate::changelog::Assessment;
 use crate::policy::convert::{Converter, Target};
 use crate::policy::event::Event;
 use crate::policy::mapping::Mapping;
@@ -33,10 +32,8 @@ impl Loaded {
 
     /// Both checksums, the metadata, and each event as far as its topic.
     pub fn read(&self) -> Events<'_> {
-        let (namespace, mut events) = (&self.0.namespaces[0], Vec::new());
-        for page in self.0.pages(namespace).concat() {
-            self.0.read(namespace, page, &mut Assessment::default(), |seen| events.push(seen.keep(&self.0)));
-        }
+        let mut events = Vec::new();
+        self.0.for_each_event(|seen| events.push(seen.keep(&self.0)));
         Events(&self.0, events)
     }
 }

@@ -207,6 +207,15 @@ impl Dataset {
         }
     }
 
+    /// Visits every event that can be read, superseded ones too, in log order.
+    pub fn for_each_event<'a>(&'a self, mut visit: impl FnMut(Seen<'a, '_>)) {
+        for namespace in &self.namespaces {
+            for page in self.pages(namespace).concat() {
+                self.read(namespace, page, &mut Assessment::default(), &mut visit);
+            }
+        }
+    }
+
     /// Visits a page's events in order, read as far as their topic, scope and action.
     #[inline]
     pub fn read<'a>(

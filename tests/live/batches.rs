@@ -62,14 +62,8 @@ pub fn a_load_that_waits_for_a_deleted_member_is_cured(lab: &Lab, release: &str)
     let [kept, deleted] = [18, 19].map(|index| format!("persistent://member/n0/t{index:07}"));
     lab.create_namespace("member/n0", 0);
     [&kept, &deleted].iter().for_each(|topic| lab.create_topic(topic));
-    let jars = Command::new(crate::lab::SCRIPT).args(["classpath", release]).output().unwrap().stdout;
     let mut publish = Command::new(crate::java::program());
-    publish.args([
-        "-cp",
-        str::from_utf8(&jars).unwrap().trim(),
-        PUBLISH,
-        &format!("pulsar://127.0.0.1:{}", lab.port + 1),
-    ]);
+    publish.args(["-cp", &crate::java::classpath(release), PUBLISH, &format!("pulsar://127.0.0.1:{}", lab.port + 1)]);
     Running::start(publish.args(["member", "1", "20", "10"]).arg(lab.dir().join("member.started"))).wait().exits(0);
     lab.await_policy(&deleted, "messageTTL", "", &json!(20));
     delete_compact_and_unload(lab, "member/n0", &deleted, 2);

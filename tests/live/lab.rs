@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::deadlock::{self, Lookout};
 
-pub const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/pulsar-lab");
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/pulsar-lab");
 /// Below the range from which Linux hands out ports of its own accord.
 const PORTS: std::ops::Range<u16> = 20_000..20_900;
 const PORTS_PER_LAB: u16 = 20;

@@ -51,10 +51,8 @@ impl OldCluster {
     }
 
     fn assert_sets_every_policy(&self, release: &str) {
-        let jars = Command::new(crate::lab::SCRIPT).args(["classpath", release]).output().unwrap().stdout;
         let class = "org.apache.pulsar.common.policies.data.Policies";
-        let listing =
-            Command::new("javap").args(["-cp", str::from_utf8(&jars).unwrap().trim(), class]).output().unwrap();
+        let listing = Command::new("javap").args(["-cp", &crate::java::classpath(release), class]).output().unwrap();
         let members = str::from_utf8(&listing.stdout).unwrap().lines().filter(|line| !line.contains(['(', '{', '}']));
         let fields = members
             .filter(|line| !line.contains(" static "))

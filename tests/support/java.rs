@@ -7,6 +7,14 @@ pub fn program() -> String {
     std::env::var("PULSAR_LAB_JAVA").unwrap_or("java".into())
 }
 
+/// The jars of a Pulsar release.
+pub fn classpath(release: &str) -> String {
+    let lab = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/pulsar-lab");
+    let run = Command::new(lab).args(["classpath", release]).output().unwrap();
+    assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stderr));
+    String::from_utf8(run.stdout).unwrap().trim().to_owned()
+}
+
 /// Whether Pulsar's jars can be fetched and run. If not, it says that the test is skipped; under CI it fails.
 pub fn is_available() -> bool {
     let runs = |program: &str, flag| Command::new(program).arg(flag).output().is_ok_and(|run| run.status.success());

@@ -127,9 +127,7 @@ pub fn check(
         values.check(&update.topic, before, after, &mut objections)
     })?;
     shared_keys(&brokers.target, &topics, &mut objections);
-    if let Some(limit) = values.largest_message() {
-        oversized_events(brokers, namespace, updates, limit, &mut objections)?;
-    }
+    oversized_events(brokers, namespace, updates, &mut objections)?;
 
     let peer_names = super::peers::names(brokers, &settings)?;
     if topics.iter().any(|topic| topic.local.changes_list() || topic.global.changes_list()) {
@@ -193,9 +191,9 @@ fn oversized_events(
     brokers: &TargetCluster,
     namespace: &str,
     updates: &[Update],
-    limit: usize,
     objections: &mut TopicsByObjection,
 ) -> Result<(), Error> {
+    let limit = brokers.largest_message().unwrap_or(usize::MAX);
     let largest = updates.iter().map(|update| update.payload.len()).max().unwrap_or(0);
     if largest <= limit || brokers.backend(namespace)? != Backend::Log {
         return Ok(());

@@ -25,7 +25,7 @@ pub fn limits(brokers: &TargetCluster, settings: &Value) -> Result<Limits, broke
     Ok(Limits {
         bookies: brokers.bookie_count()?.map(|count| count as i64),
         largest_quorums: QUORUMS.map(|(_, setting)| brokers.setting(setting)),
-        largest_message: brokers.setting("maxMessageSize"),
+        largest_message: brokers.largest_message().and_then(|bytes| bytes.try_into().ok()),
         lacks_entry_filters: brokers.setting::<String>("entryFiltersDirectory").is_some_and(|path| path.is_empty()),
         namespace_retention: settings["retention_policies"].clone(),
     })
@@ -35,11 +35,6 @@ impl<'a> ValueGuard<'a> {
     /// `settings` are the namespace's own policies.
     pub fn new(brokers: &'a TargetCluster, settings: &Value) -> Result<Self, broker::Error> {
         Ok(ValueGuard { brokers, limits: limits(brokers, settings)?, topics: BTreeMap::new() })
-    }
-
-    /// The brokers' `maxMessageSize`, if they have told it.
-    pub fn largest_message(&self) -> Option<usize> {
-        self.limits.largest_message.and_then(|bytes| bytes.try_into().ok())
     }
 
     pub fn check(
