@@ -1,6 +1,6 @@
 //! The entries that the inputs hold, indexed by runs and merged across copies a page at a time.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::{Assessment, Evidence, Gap, GapKind, Segment};
@@ -39,8 +39,6 @@ pub struct Store {
     files: Vec<RecordFile>,
     /// Each with the index of its file, sorted by ledger and page.
     runs: Vec<(Run, usize)>,
-    /// Where each ledger's runs are among those.
-    by_ledger: HashMap<i64, Range<usize>>,
     verifier: Verifier,
     undigested: BTreeSet<i64>,
     has_dumps: bool,
@@ -85,9 +83,6 @@ impl Store {
             store.files.push(file);
         }
         store.runs.sort_by_key(|(run, _)| (run.ledger, run.page));
-        for (index, (run, _)) in store.runs.iter().enumerate() {
-            store.by_ledger.entry(run.ledger).or_insert(index..index).end += 1;
-        }
         store
     }
 
@@ -101,9 +96,8 @@ impl Store {
     }
 
     fn runs_in(&self, ledger: i64, pages: Range<i64>) -> &[(Run, usize)] {
-        let runs = self.by_ledger.get(&ledger).map_or(&[][..], |own| &self.runs[own.clone()]);
-        let from = &runs[runs.partition_point(|(run, _)| run.page < pages.start)..];
-        &from[..from.iter().take_while(|(run, _)| run.page < pages.end).count()]
+        let from = &self.runs[self.runs.partition_point(|(run, _)| (run.ledger, run.page) < (ledger, pages.start))..];
+        &from[..from.iter().take_while(|(run, _)| run.ledger == ledger && run.page < pages.end).count()]
     }
 
     /// The pages with any record among `entries`, in order.

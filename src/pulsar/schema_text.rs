@@ -1,14 +1,14 @@
 //! The text of a stored schema. Every namespace stores its own copy of the same few, so equal texts are shared.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use sha2::{Digest, Sha256};
 
 /// More than the releases that one cluster is likely to have run.
 const REMEMBERED: usize = 32;
 
-static RECENT: RwLock<VecDeque<SchemaText>> = RwLock::new(VecDeque::new());
+static RECENT: Mutex<VecDeque<SchemaText>> = Mutex::new(VecDeque::new());
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SchemaText(Arc<(String, [u8; 32])>);
@@ -22,14 +22,12 @@ impl SchemaText {
 
 impl From<&str> for SchemaText {
     fn from(text: &str) -> Self {
-        let recent = RECENT.read().unwrap_or_else(PoisonError::into_inner);
+        let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = recent.iter().find(|known| ***known == *text) {
             return known.clone();
         }
-        drop(recent);
         let new = SchemaText(Arc::new((text.to_owned(), Sha256::digest(text).into())));
         if text.len() <= crate::limits::SCHEMA_BYTES {
-            let mut recent = RECENT.write().unwrap_or_else(PoisonError::into_inner);
             recent.truncate(REMEMBERED - 1);
             recent.push_front(new.clone());
         }
