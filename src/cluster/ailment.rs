@@ -78,7 +78,7 @@ impl AilmentKind {
                 "a broker that reads the log from its start stops there, and serves no policy"
             }
             FatalNulls => "requests on those topics fail",
-            ShortRead => "the policies in those entries are not in force, and the next compaction drops them",
+            ShortRead => "a policy that only those entries hold is not in force, and the next compaction drops it",
             Lost | StrayLog => "those topics run on the namespace's retention and TTL, and can lose messages",
             NotServed | ReaderStalled => "topics run on other policies than were set, or do not load",
             LostLedger | UnreadableLedger => {
