@@ -20,7 +20,7 @@ fn is_path(word: &str) -> bool {
     path.exists() || path.parent().is_some_and(|folder| folder != "/" && folder.is_dir())
 }
 
-/// What in a word is a secret by its form: a token, a URL's user or query, or a credential's value.
+/// What in a word is a secret by its form: a token, a key, a URL's user or query, or a credential's value.
 fn by_form(word: &str) -> impl Iterator<Item = &str> {
     let after = |mark: &str| word.find(mark).map(|at| &word[at + mark.len()..]);
     let address = after("://").unwrap_or(word);
@@ -28,7 +28,10 @@ fn by_form(word: &str) -> impl Iterator<Item = &str> {
     let query = address.split_once('?').filter(|_| address != word).map(|(_, query)| query);
     let web_token = word.find("eyJ").map(|at| &word[at..]);
     let assigned = word.split_once(['=', ':']).filter(|(name, _)| is_for_a_secret(name)).map(|(_, value)| value);
-    [user, query, web_token, assigned, after("Bearer "), after("Basic "), after("data:")].into_iter().flatten()
+    let whole = [user, query, web_token, assigned, after("Bearer "), after("Basic "), after("data:")];
+    // A PEM text starts like a flag, and is quoted only up to its first `=`, so each of its lines counts alone.
+    let bodies = after("-----BEGIN ").into_iter().flat_map(|pem| pem.split("-----").skip(1).step_by(2));
+    whole.into_iter().flatten().chain(bodies.flat_map(|body| body.split(['\r', '\n', ' ', '='])))
 }
 
 fn is_for_a_secret(name: &str) -> bool {
@@ -39,14 +42,16 @@ fn is_for_a_secret(name: &str) -> bool {
 impl TypedSecrets {
     pub fn among(arguments: impl IntoIterator<Item = OsString>) -> Self {
         let words: Vec<_> = arguments.into_iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let (mut secrets, mut is_in_json) = (Vec::new(), false);
+        let (mut secrets, mut is_in_json, mut is_after_user) = (Vec::new(), false, false);
         for [before, word] in words.array_windows() {
             let is_flag = |word: &str| word.starts_with('-');
             let takes_a_secret =
                 is_flag(before) && !before.contains('=') && is_for_a_secret(before) && before != "--show-secrets";
-            let is_value = (takes_a_secret || is_in_json || before == "Bearer") && !is_flag(word);
+            let is_value = (takes_a_secret || is_in_json || is_after_user || before == "Bearer") && !is_flag(word);
             // A shell splits JSON that is not quoted at its spaces.
             is_in_json = is_value && (is_in_json || word.starts_with('{')) && !word.ends_with('}');
+            // A login that is typed in place of its file is two words.
+            is_after_user = takes_a_secret && before.contains("login") && !is_path(word);
             let parts = is_value.then_some(word.as_str()).into_iter().chain(by_form(word));
             let is_file =
                 |part: &str| if part == word { is_path(word) } else { Path::new(word).exists() || is_path(part) };
