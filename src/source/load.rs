@@ -34,7 +34,6 @@ impl Dataset {
         (dataset.files.read, dataset.files.skipped) = (walked.inputs.len() as u64, walked.skipped);
 
         dataset.load_logs(&walked, inputs, needs, progress)?;
-        dataset.notes.append(&mut walked.notes);
         dataset.warnings.append(&mut walked.warnings);
         for input in &walked.inputs {
             match input.kind {
@@ -123,6 +122,12 @@ impl Dataset {
         Ok(())
     }
 
+    /// For a bundle, read or written, that has no namespace.
+    pub fn mark_unproven_empty(&mut self) {
+        self.is_unproven_empty = true;
+        self.warnings.push("the inputs hold no topic policies, but do not show that their cluster has none".into());
+    }
+
     /// Keeps the selected namespaces. `may_be_empty` is for inputs that state which namespaces there are, such as a
     /// live cluster or a replay file: if those have none, that is the answer and no mistake.
     fn select(&mut self, inputs: &Inputs, nothing_is_fine: bool, may_be_empty: bool) -> Result<(), Error> {
@@ -158,11 +163,7 @@ impl Dataset {
             match () {
                 () if leaves_out_any => return Err(Error::AllExcluded),
                 () if has_only_bundles && self.covers_cluster => {}
-                () if has_only_bundles => {
-                    self.is_unproven_empty = true;
-                    self.warnings
-                        .push("the bundles hold no topic policies, but do not show that their cluster has none".into());
-                }
+                () if has_only_bundles => self.mark_unproven_empty(),
                 () => return Err(Error::Nothing { read: self.files.read as usize, skipped: self.files.skipped }),
             }
         }

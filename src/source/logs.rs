@@ -3,7 +3,6 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::path::PathBuf;
 
 use super::content::Content;
 use super::entries::Scanner;
@@ -164,12 +163,14 @@ impl Dataset {
         let scanned = scanner.scan_all(&walked.inputs)?;
         let gone = walked.inputs.iter().zip(&scanned).filter(|(_, scanned)| scanned.is_none());
         let vanished: Vec<_> = walked.vanished.iter().chain(gone.map(|(input, _)| &input.path)).cloned().collect();
-        let note = |path: &PathBuf| {
-            let cause =
-                if path.is_symlink() { "is a link that leads nowhere" } else { "vanished before it could be read" };
-            format!("{} {cause}, and was skipped", path.display())
-        };
-        self.notes.extend(vanished.iter().map(note));
+        for path in &vanished {
+            match path.is_symlink() {
+                true => self.warnings.push(format!("{} is a link that leads nowhere, and was skipped", path.display())),
+                false => {
+                    self.notes.push(format!("{} vanished before it could be read, and was skipped", path.display()))
+                }
+            }
+        }
         let cookies = directories::cookies(&walked.inputs)?;
         evidence.directories.extend(directories::take_stock(cookies, &walked.inputs, &scanned, &vanished)?);
 

@@ -162,7 +162,8 @@ pub enum Error {
     TwoSources { namespace: String, first: String, second: String },
     #[error(
         "the inputs hold no topic policies ({read} files read, {skipped} skipped). Pass the bookies' journal and ledger \
-         directories with ZooKeeper's data directory. A replay file or JSON Lines is read only when named outright"
+         directories with ZooKeeper's data directory{}",
+        if *skipped > 0 { ". A replay file or JSON Lines is read only when named outright" } else { "" }
     )]
     Nothing { read: usize, skipped: u64 },
     #[error(

@@ -41,27 +41,35 @@ pub fn may_be_input(path: &Path, head: &[u8]) -> bool {
     }
 }
 
-pub const OTHER_ARCHIVE: &str =
-    "of archives and compressed files, only tar, gzip and zstd are read. Unpack it, and pass what it holds";
-
-/// Whether it is an archive that is not read, and that could hold inputs. Java's own are zip files too.
-pub fn is_other_archive(input: &Input) -> bool {
-    let magics: [&[u8]; 4] = [b"PK\x03\x04", b"\xfd7zXZ\0", b"BZh", b"7z\xbc\xaf"];
-    let head = input.origin.head(archive::BLOCK).unwrap_or_default();
-    magics.iter().any(|magic| head.starts_with(magic))
-        && !input.path.extension().is_some_and(|own| own == "jar" || own == "nar")
+/// Why a file that is none of the inputs may have held some. Java's own archives are zip files too.
+fn why_suspect(name: &str, head: &[u8]) -> Option<&'static str> {
+    let other_archives: [&[u8]; 4] = [b"PK\x03\x04", b"\xfd7zXZ\0", b"BZh", b"7z\xbc\xaf"];
+    let name = name.to_ascii_lowercase();
+    let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    if other_archives.iter().any(|magic| head.starts_with(magic)) && !ends_with(&[".jar", ".nar"]) {
+        return Some(
+            "of archives and compressed files, only tar, gzip and zstd are read. Unpack it, and pass what it holds",
+        );
+    }
+    ends_with(&[".tar", ".tgz", ".tzst", ".tar.gz", ".tar.zst", ".bundle"]).then_some(
+        "it is named like an archive or a bundle, but does not start with a whole header of one. Copy it again",
+    )
 }
 
-pub fn why_unknown(input: &Input) -> &'static str {
-    match input.origin.head(archive::BLOCK).unwrap_or_default() {
-        head if head.trim_ascii().is_empty() => "it is empty",
-        _ if is_other_archive(input) => OTHER_ARCHIVE,
-        _ => {
-            "it is none of the inputs that ledgerlift reads: an entry log, a journal, a ZooKeeper snapshot or log, a \
-             `bookkeeper shell` dump, the stats or schemas of __change_events, a bundle, a replay file, the output of \
-             `cat`, or a tar archive"
-        }
+/// For a file in a folder or an archive that is none of the inputs.
+pub fn warning_if_skipped(name: &str, head: &[u8]) -> Option<String> {
+    why_suspect(name, head).map(|reason| format!("{name} was skipped: {reason}"))
+}
+
+pub fn why_unknown(name: &str, head: &[u8]) -> &'static str {
+    if head.trim_ascii().is_empty() {
+        return "it is empty";
     }
+    why_suspect(name, head).unwrap_or(
+        "it is none of the inputs that ledgerlift reads: an entry log, a journal, a ZooKeeper snapshot or log, a \
+         `bookkeeper shell` dump, the stats or schemas of __change_events, a bundle, a replay file, the output of \
+         `cat`, or a tar archive",
+    )
 }
 
 /// What is known of a file beside its bytes.
@@ -114,9 +122,17 @@ impl File<'_> {
         })
     }
 
-    /// A text that would be an input but for its zero bytes is refused even in a walked folder, where skipping it could
-    /// leave a namespace out in silence.
+    /// What would be an input but for its zero bytes, or for the lines above it, is refused even in a walked folder,
+    /// where skipping it could leave a namespace out in silence.
     fn by_text(&self, head: &[u8]) -> io::Result<Option<InputKind>> {
+        if let Some(start) = archive::start_below_text(head) {
+            let problem = format!(
+                "lines of text come before its archive. `tail -c +{}` cuts them off; if they are compressed too, \
+                 decompress the file first",
+                start + 1
+            );
+            return Err(io::Error::new(ErrorKind::InvalidData, problem));
+        }
         let (mut decoded, mut text) = (Vec::with_capacity(head.len()), Vec::with_capacity(head.len() + 1));
         encoding::decode(head).read_to_end(&mut decoded)?;
         if encoding::lines_end_in_cr(&decoded) {

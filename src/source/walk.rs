@@ -24,7 +24,6 @@ pub struct Walked {
     pub skipped: u64,
     /// Files that were listed and then gone, as happens on a running bookie.
     pub vanished: Vec<PathBuf>,
-    pub notes: Vec<String>,
     pub warnings: Vec<String>,
 }
 
@@ -165,7 +164,7 @@ impl Walked {
 
     fn add(&mut self, unpacked: Unpacked, files: &mut Vec<Input>) {
         self.skipped += unpacked.skipped;
-        self.notes.extend(unpacked.notes);
+        self.warnings.extend(unpacked.warnings);
         files.extend(unpacked.members);
     }
 
@@ -176,13 +175,13 @@ impl Walked {
             match kind {
                 Ok(Some(InputKind::Archive)) => archives.push(input),
                 Ok(Some(kind)) => self.inputs.push(Input { kind, ..input }),
-                Ok(None) if input.is_named => return Err(input.invalid(recognition::why_unknown(&input))),
                 Ok(None) => {
+                    let head = input.origin.head(archive::BLOCK).unwrap_or_default();
+                    if input.is_named {
+                        return Err(input.invalid(recognition::why_unknown(&input.name, &head)));
+                    }
                     self.skipped += 1;
-                    let is_archive = recognition::is_other_archive(&input);
-                    self.warnings.extend(
-                        is_archive.then(|| format!("{} was skipped: {}", input.name, recognition::OTHER_ARCHIVE)),
-                    );
+                    self.warnings.extend(recognition::warning_if_skipped(&input.name, &head));
                 }
                 Err(error) if error.kind() == ErrorKind::NotFound && !input.is_named => self.vanished.push(input.path),
                 Err(error) => return Err(input.unreadable(error)),

@@ -58,7 +58,9 @@ fn every_kind_of_tar_gives_what_the_folder_gives_by_every_way_in() {
     assert_eq!((&expected[0], expected[1].as_array().unwrap().len()), (&json!("complete"), 28));
 
     let sparse = ["0.0", "0.1", "1.0"].map(|version| format!("--format=posix -S --sparse-version={version}"));
-    for flags in ["", "-z", "-S", "-Sz", "--format=posix"].into_iter().chain(sparse.iter().map(String::as_str)) {
+    for flags in
+        ["", "-z", "-S", "-Sz", "--format=posix", "--format=v7"].into_iter().chain(sparse.iter().map(String::as_str))
+    {
         let plain = tar(flags, &copy, &["bookie0", "./zookeeper"]);
         for bytes in [Some(plain.clone()), (!flags.contains('z')).then(|| zstd(&plain))].into_iter().flatten() {
             let archive = scratch.write("walked/any name", &bytes);
@@ -127,6 +129,39 @@ fn an_archive_that_is_cut_or_damaged_is_refused() {
 }
 
 #[test]
+fn an_archive_or_bundle_that_is_cut_within_its_header_is_never_skipped_in_silence() {
+    let (scratch, policy) = (Scratch::new(), one_policy(1));
+    let whole = tar_of(&[("1.log", &policy)]);
+    for (name, bytes) in
+        [("a.tar", &whole[..200]), ("a.TGZ", b""), ("a.tar.zst", &zstd(&whole[..99])), ("a.bundle", b"")]
+    {
+        let folder = Scratch::new();
+        let packed = tar_of(&[("0.log", &policy), (name, bytes)]);
+        let (_, cut) = (folder.write("0.log", &policy), folder.write(name, bytes));
+        for input in [folder.root(), &scratch.write("plain", &packed), &scratch.write("packed", zstd(&packed))] {
+            let read = run("cat --quiet", &[input]).exits(0).says(&format!("{name} was skipped: it is named like"));
+            assert_eq!(read.json_lines().len(), 1);
+        }
+        run("cat", &[cut]).exits(1).says(if bytes.is_empty() { "it is empty" } else { "Copy it again" });
+    }
+}
+
+#[test]
+fn text_above_an_archive_is_named_with_the_way_to_cut_it_off() {
+    let (scratch, folder) = (Scratch::new(), Scratch::new());
+    scratch.write("0.log", one_policy(7));
+    let banner = b"Authorised use only\r\ntar: Removing leading `/' from member names\n";
+    let plain = tar("", scratch.root(), &["0.log"]);
+    for archive in [zstd(&plain), tar("-z", scratch.root(), &["0.log"]), plain] {
+        let (bytes, remedy) = ([banner, &archive[..]].concat(), format!("`tail -c +{}`", banner.len() + 1));
+        for input in [&folder.write("any name", &bytes), folder.root()] {
+            run("cat", &[input]).exits(1).says(&remedy);
+        }
+        Run::of(&mut command("cat", &["-"]), &bytes).exits(1).says(&remedy);
+    }
+}
+
+#[test]
 fn no_member_is_written_under_its_name_and_a_later_one_replaces_an_earlier() {
     let scratch = Scratch::new();
     let outside = scratch.path("0.log").display().to_string();
@@ -154,7 +189,7 @@ fn links_within_an_archive_are_followed_and_one_that_leaves_it_is_named() {
         }
         let archive = scratch.write("archive", tar("-z", &copy, &["bookie0", "zookeeper"]));
         let summary = assert_converts(&copy, &[archive], "2.8.4", &[], "complete");
-        assert!(summary["notes"].to_string().contains("bookie0/elsewhere is a link to something outside"));
+        assert!(summary["warnings"].to_string().contains("bookie0/elsewhere is a link to something outside"));
     }
 }
 

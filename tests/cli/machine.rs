@@ -78,7 +78,7 @@ fn links_that_loop_or_dangle_and_unreadable_inputs_are_handled() {
     symlink("..", copy.join("bookie0/up")).and_then(|()| symlink("nowhere", copy.join("zookeeper/dangling"))).unwrap();
     fs::remove_dir_all(copy.join("other-dumps")).unwrap();
     let summary = assert_converts(&copy, &bookies_and(&copy, &["zookeeper"]), "2.8.4", &[], "complete");
-    assert!(summary["notes"].to_string().contains("dangling is a link that leads nowhere"));
+    assert!(summary["warnings"].to_string().contains("dangling is a link that leads nowhere"));
 
     symlink("self", scratch.path("self")).unwrap();
     // Even root cannot read the start of a process's memory.

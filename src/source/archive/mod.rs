@@ -3,6 +3,7 @@
 //! The members of a plain archive on disk are read where they lie. Any others that can be inputs are copied, one after
 //! the other, into one unnamed temporary file.
 
+mod header;
 mod sparse;
 mod tracked;
 
@@ -12,8 +13,10 @@ use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use tar::{Archive, Entries, Entry, EntryType, Header};
+use tar::{Archive, Entries, Entry, EntryType};
 
+use self::header::is_volume_label;
+pub use self::header::{BLOCK, is_tar, start_below_text};
 use self::sparse::SparseFile;
 use self::tracked::{Reported, Tracker};
 use super::content::{ByteSource, Content, Spool};
@@ -23,28 +26,12 @@ use super::{Error, recognition};
 use crate::limits;
 use crate::progress::Progress;
 
-/// Headers have this size, and data is padded to it.
-pub const BLOCK: usize = 512;
-
-pub fn is_tar(head: &[u8]) -> bool {
-    matches!(head.get(257..265), Some(b"ustar\x0000" | b"ustar  \0")) || is_volume_label(head)
-}
-
-/// `tar --label` starts an archive with a header that has neither a magic nor a size, which the `tar` crate refuses.
-fn is_volume_label(head: &[u8]) -> bool {
-    head.get(..BLOCK).map(Header::from_byte_slice).is_some_and(|header| {
-        let mut summed = header.clone();
-        summed.set_cksum();
-        header.entry_type().as_byte() == b'V' && header.cksum().ok() == summed.cksum().ok()
-    })
-}
-
 #[derive(Default)]
 pub struct Unpacked {
     /// Those that may be inputs, not yet recognised.
     pub members: Vec<Input>,
     pub skipped: u64,
-    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 pub fn of_file(archive: &Input, progress: &dyn Progress) -> Result<Unpacked, Error> {
@@ -93,6 +80,7 @@ struct Unpacker<'a> {
     members: BTreeMap<PathBuf, Member>,
     /// Of every file and folder.
     paths: HashSet<PathBuf>,
+    warnings: Vec<String>,
 }
 
 /// `path` within `folder`. Like `tar -x`, it takes no root and no `..` to lead outside.
@@ -117,7 +105,7 @@ fn cut_short() -> io::Error {
 impl<'a> Unpacker<'a> {
     fn new(archive: &'a Input, expansion: &'a Expansion) -> Self {
         let (spool, members, paths) = (BufWriter::new(Spool::default()), BTreeMap::new(), HashSet::new());
-        Unpacker { archive, expansion, depth: 1, spool, spooled: 0, members, paths }
+        Unpacker { archive, expansion, depth: 1, spool, spooled: 0, members, paths, warnings: Vec::new() }
     }
 
     fn name(&self, member: &Path) -> String {
@@ -236,6 +224,7 @@ impl<'a> Unpacker<'a> {
         }
         if !recognition::may_be_input(path, &head) {
             drop(rest);
+            self.warnings.extend(recognition::warning_if_skipped(&self.name(path), &head));
             let passed = self.expansion.copy(head.chain(file.take(if must_pass { u64::MAX } else { 0 })), io::sink());
             return passed.map(|_| Some(Member::Skipped)).map_err(|source| self.unreadable(path, source));
         }
@@ -250,7 +239,8 @@ impl<'a> Unpacker<'a> {
         let spool = std::mem::replace(&mut self.spool, BufWriter::new(Spool::default())).into_inner();
         let spooled = spool.map_err(io::Error::from).and_then(|spool| spool.finish(&self.archive.name));
         let spooled = spooled.map_err(|source| self.archive.unreadable(source))?;
-        let (mut unpacked, paths) = (Unpacked::default(), Arc::new(std::mem::take(&mut self.paths)));
+        let mut unpacked = Unpacked { warnings: std::mem::take(&mut self.warnings), ..Unpacked::default() };
+        let paths = Arc::new(std::mem::take(&mut self.paths));
         for (path, member) in &self.members {
             let member = match member {
                 Member::Link(Some(target)) if paths.contains(&self.archive.path.join(target)) => {
@@ -259,7 +249,7 @@ impl<'a> Unpacker<'a> {
                 Member::Link(_) => {
                     let link = self.name(path);
                     unpacked
-                        .notes
+                        .warnings
                         .push(format!("{link} is a link to something outside the archive. `tar -h` packs that too"));
                     None
                 }
