@@ -4,13 +4,14 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::avro::json::suggestion;
+use crate::metadata::scope;
 use crate::pipeline::{self, Change, Conversion, Destination, Error, Folded, Report, Selection, Validation, change};
 use crate::policy::event::{Action, Event};
 use crate::policy::meaning::CanonicalPolicies;
 use crate::policy::secrets;
 use crate::pulsar::names::Topic;
 use crate::replay_file::Mode;
-use crate::source::Needs;
+use crate::source::{Dataset, Needs};
 use crate::{FieldDifference, Inputs, Origin, Progress, Release};
 
 /// Which topic to explain.
@@ -149,14 +150,26 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
     let fields = conversion.as_ref().map(|conversion| explainer.converted(conversion, &winners, parsed.namespace));
     let fields = fields.transpose()?.unwrap_or_default();
     let mut report = conversion.as_ref().map_or_else(|| Report::of(&folded), |conversion| conversion.report(&folded));
-    if !options.inputs.selects(parsed.namespace) || !Selection::new(&dataset, &options.inputs).includes_topic(&topic) {
-        report.warnings.push(format!(
-            "--namespace, --exclude-namespace or --topic leaves out {topic}, which is shown all the same"
-        ));
-    }
+    report.warnings.extend(idle_selections(&dataset, &options.inputs, &topic, parsed.namespace));
     let (events, target) =
         (explainer.timeline(&history, &winners)?, conversion.map(|conversion| conversion.target.release));
     Ok(Outcome { events, target, fields, report, topic })
+}
+
+/// Selections change nothing here, and only the topic's namespace is read, so they are judged by the topic alone.
+fn idle_selections(dataset: &Dataset, inputs: &Inputs, topic: &str, namespace: &str) -> Vec<String> {
+    let selection = Selection::new(dataset, inputs);
+    if !inputs.selects(namespace) || !selection.includes_topic(topic) {
+        return vec![format!(
+            "--namespace, --exclude-namespace or --topic leaves out {topic}, which is shown all the same"
+        )];
+    }
+    let others = inputs.namespaces.iter().filter(|pattern| !scope::matches(pattern, namespace));
+    (others.map(|pattern| ("--namespace", pattern.as_str())))
+        .chain(inputs.excluded_namespaces.iter().map(|pattern| ("--exclude-namespace", pattern.as_str())))
+        .chain(selection.idle_globs().map(|glob| ("--topic", glob)))
+        .map(|(flag, pattern)| format!("{flag} {pattern} does not match {topic}, the one topic that is explained"))
+        .collect()
 }
 
 struct Explainer<'f, 'a> {

@@ -70,9 +70,12 @@ pub fn run(options: &Options, progress: &dyn Progress) -> Result<Outcome, Error>
             "a replay file or JSON Lines has no ledger entries to export. Keep the file itself",
         ));
     }
+    let is_share = !bundling::has_live_reads(&dataset) && dataset.files.read > 0;
+    if is_share && layout.is_none() && dataset.namespaces.is_empty() && !dataset.covers_cluster {
+        dataset.mark_unproven_empty();
+    }
     let folded = Folded::new(&dataset, inputs, Validation::Live, progress);
     let layout_report = layout.as_ref().map(LayoutReport::of);
-    let is_share = !bundling::has_live_reads(&dataset) && dataset.files.read > 0;
     if !is_share || inputs.require_complete {
         folded.require_usable()?;
         layout_report.iter().try_for_each(|report| report.require_usable(inputs))?;

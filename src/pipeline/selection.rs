@@ -40,9 +40,13 @@ impl<'a> Selection<'a> {
 
     /// What has matched none of the events so far.
     pub fn unmatched(&self) -> impl Iterator<Item = Unmatched> {
-        let globs = self.globs.iter().filter(|(.., has_matched)| !has_matched.get());
         let is_too_early = self.has_met.each_ref().map(Flag::get) == [false, true];
-        globs.map(|(text, ..)| Unmatched::Topic(text.clone())).chain(is_too_early.then_some(Unmatched::Time))
+        self.idle_globs().map(|glob| Unmatched::Topic(glob.to_owned())).chain(is_too_early.then_some(Unmatched::Time))
+    }
+
+    /// Each `--topic` that has matched no name so far.
+    pub fn idle_globs(&self) -> impl Iterator<Item = &str> {
+        self.globs.iter().filter(|(.., has_matched)| !has_matched.get()).map(|(text, ..)| text.as_str())
     }
 
     /// Whether the event is left out because its topic no longer exists.

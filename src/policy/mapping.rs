@@ -58,7 +58,7 @@ impl Mapping {
     /// A warning for each old name that has not been met so far.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let namespaces = self.namespaces.unused().map(|(old, new)| {
-            format!("--map-namespace {old}={new} renames nothing: {old} is not among the selected namespaces")
+            format!("--map-namespace {old}={new} renames nothing: {old} is not among the namespaces that are read")
         });
         namespaces.chain(self.clusters.unused().map(|(old, new)| {
             format!("--map-cluster {old}={new} renames nothing: no list of clusters that is written has {old}")

@@ -47,6 +47,9 @@ fn what_matches_nothing_is_a_warning_in_every_command_and_under_quiet() {
         assert_eq!(warnings(words, "--map-cluster east=west --map-namespace t/n=a/b"), [""; 0]);
     }
     assert_warns("explain t/n/x", "--topic y", "leaves out persistent://t/n/x");
+    for slip in ["--topic y", "--namespace t/m", "--exclude-namespace t/m"] {
+        assert_warns("explain t/n/x --topic x --namespace t/*", slip, &format!("{slip} does not match"));
+    }
     assert_warns(&format!("export --force -o {out}"), "--namespace t/n --namespace t/m", "--namespace t/m matches no");
 
     let other = log(&scratch, "other/0.log", &[("y", json!({"maxMessageSize": 1}))]);
@@ -125,7 +128,7 @@ fn an_empty_bundle_can_be_read_back() {
     let share = [bundle.clone(), scratch.write("0.log", Log::new().bytes)];
     let of_a_typo = [vec![bundle.clone()], bookies_and(&capture("simple-2.7.4"), &["zookeeper"])].concat();
     for (flags, paths) in [("", &share[..]), ("--namespace no/such", &of_a_typo)] {
-        run(&format!("export {flags} --force -o"), paths).exits(0);
+        assert_eq!(run(&format!("export {flags} --json --force -o"), paths).exits(0).json()["verdict"], "unproven");
         let report = convert("--json", &[&bundle], &scratch.path("out")).exits(0).says("hold no topic policies").json();
         assert_eq!(
             json!([report["records"], report["covers"], report["verdict"]]),
@@ -170,7 +173,12 @@ fn a_secret_in_the_wrong_place_is_not_said_back() {
     let host = listener.local_addr().unwrap();
     let (url, bare, with_user) =
         (format!("http://{host}"), format!("ops:hunter2@{host}"), format!("http://ops:hunter2@{host}"));
-    let cases: [(&[&str], i32); 15] = [
+    let key = "-----BEGIN PRIVATE KEY-----\nMIIhunter2/a\r\nhunter2B==\n-----END PRIVATE KEY-----";
+    let cases: [(&[&str], i32); 19] = [
+        (&["inspect", &url, "--tls-key", key], 2),
+        (&["inspect", &input, &format!("--threads={key}")], 2),
+        (&["inspect", &input, "--", key], 1),
+        (&["diff", &input, &input, "--zk-login-file", "ops", "hunter2"], 2),
         (&["inspect", &input, "--auth-params", r#"{"client_secret":"#, r#""hunter2"}"#], 1),
         (&["inspect", &bare], 1),
         (&["inspect", &with_user], 1),
