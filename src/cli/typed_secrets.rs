@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use clap::{Command, CommandFactory};
+
 const MASK: &str = "********";
 /// A flag with one of these in its name takes a secret, or a file that holds one.
 const WORDS: [&str; 8] =
@@ -34,6 +36,23 @@ fn by_form(word: &str) -> impl Iterator<Item = &str> {
     whole.into_iter().flatten().chain(bodies.flat_map(|body| body.split(['\r', '\n', ' ', '='])))
 }
 
+/// The password of `user:password`. A host with its port, a `zk:` address and a path with a folder are no logins.
+fn password_of_login(word: &str) -> Option<&str> {
+    let (user, password) = word.split_once(':')?;
+    let is_port = password.split(',').next()?.parse::<u16>().is_ok();
+    (!is_port && user != "zk" && !user.starts_with('-') && !word.contains('/')).then_some(password)
+}
+
+/// A flag's value, such as a topic or a file to write, can look like a login, and remedies repeat it.
+fn takes_a_value(flag: &str) -> bool {
+    let cli = super::Cli::command();
+    let known = cli.get_subcommands().chain([&cli]).flat_map(Command::get_arguments);
+    known.filter(|known| known.get_action().takes_values()).any(|known| match flag.strip_prefix("--") {
+        Some(long) => known.get_long() == Some(long),
+        None => flag.starts_with('-') && known.get_short().is_some_and(|short| flag.ends_with(short)),
+    })
+}
+
 fn is_for_a_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     WORDS.iter().any(|word| name.contains(word))
@@ -52,7 +71,8 @@ impl TypedSecrets {
             is_in_json = is_value && (is_in_json || word.starts_with('{')) && !word.ends_with('}');
             // A login that is typed in place of its file is two words.
             is_after_user = takes_a_secret && before.contains("login") && !is_path(word);
-            let parts = is_value.then_some(word.as_str()).into_iter().chain(by_form(word));
+            let password = password_of_login(word).filter(|_| !takes_a_value(before));
+            let parts = is_value.then_some(word.as_str()).into_iter().chain(password).chain(by_form(word));
             let is_file =
                 |part: &str| if part == word { is_path(word) } else { Path::new(word).exists() || is_path(part) };
             secrets.extend(parts.filter(|part| !part.trim().is_empty() && !is_file(part)));

@@ -174,7 +174,11 @@ fn a_secret_in_the_wrong_place_is_not_said_back() {
     let (url, bare, with_user) =
         (format!("http://{host}"), format!("ops:hunter2@{host}"), format!("http://ops:hunter2@{host}"));
     let key = "-----BEGIN PRIVATE KEY-----\nMIIhunter2/a\r\nhunter2B==\n-----END PRIVATE KEY-----";
-    let cases: [(&[&str], i32); 19] = [
+    let cases: [(&[&str], i32); 23] = [
+        (&["inspect", "ops:hunter2"], 1),
+        (&["inspect", &input, "--quiet", "ops@example.org:a:hunter2="], 1),
+        (&["diff", &input, &input, "ops:hunter2"], 2),
+        (&["ops:hunter2"], 2),
         (&["inspect", &url, "--tls-key", key], 2),
         (&["inspect", &input, &format!("--threads={key}")], 2),
         (&["inspect", &input, "--", key], 1),
@@ -202,4 +206,21 @@ fn a_secret_in_the_wrong_place_is_not_said_back() {
     }
     let missing = scratch.path("token.txt").display().to_string();
     run("", &["inspect", &url, "--token-file", &missing]).exits(1).says(&missing);
+}
+
+#[test]
+fn what_only_looks_like_a_login_is_said_back() {
+    let scratch = Scratch::new();
+    let input = log(&scratch, "0.log", &[("x", json!({}))]).display().to_string();
+    for surplus in ["host:8080", "a:2181,b:2181", "zk:host:2181", "pod:/pulsar/data"] {
+        run("diff", &[&input, &input, surplus]).exits(2).says(&format!("'{surplus}'"));
+    }
+    for selection in ["--topic orders:v1", "--topic=orders:v1"] {
+        run(&format!("inspect {selection}"), &[&input]).exits(0).says("--topic orders:v1 ");
+    }
+    for flag in ["--output", "-o", "-qo"] {
+        run("convert --to 4.2", &[&input, flag, "at-10:30.replay", "--threads", "at-10:30.replay"])
+            .exits(2)
+            .says("'at-10:30.replay'");
+    }
 }
