@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use futures_lite::future::block_on;
 use serde_json::{Value, json};
@@ -169,34 +168,31 @@ pub fn every_command_takes_zookeeper(lab: &Lab) {
 pub fn a_changing_log_is_read_whole(lab: &Lab) {
     const CHANGING: &str = "persistent/busy/n/t0";
     const RUNS: usize = 12;
+    /// On 2.7.4 a compaction can hang for good, and the reads must be right then too. Nothing trims the log after
+    /// that, so endless changes would outrun the slow reads, and each would take longer than the last.
+    const MOST_CHANGES_IN_A_RUN: u64 = 100;
     lab.populate("busy/n", 0);
-    let (acknowledged, zookeeper, url) = (AtomicU64::new(TTLS[0]), lab.zookeeper(), lab.url());
-    let read_again_and_again = || {
-        for route in [&[&*zookeeper][..], &[&url, "--from-bookies"]].iter().cycle().take(RUNS) {
-            let earliest = acknowledged.load(SeqCst);
-            // The low rate lets compactions overtake the read.
-            let flags = ["--namespace=busy/n", "--require-complete", "--max-read-rate=20K"];
-            let run = Running::start(Command::new(BINARY).arg("cat").args(*route).args(flags)).wait().exits(0);
-            let found = Vec::from_iter(ttls(by_subject(json_lines(&run.stdout))).into_values());
-            assert!(found[0] >= earliest && found[1..] == TTLS[1..], "{found:?} after {earliest}: {run}");
-        }
-    };
-    let mut compacted_ledgers = BTreeSet::new();
-    std::thread::scope(|scope| {
-        let reader = scope.spawn(read_again_and_again);
-        // On 2.7.4 a compaction can hang for good, and the reads must be right then too.
-        while !reader.is_finished() {
-            let ttl = acknowledged.load(SeqCst) + 1;
+    let (zookeeper, url) = (lab.zookeeper(), lab.url());
+    let (mut ttl, mut compacted_ledgers) = (TTLS[0], BTreeSet::new());
+    for route in [&[&*zookeeper][..], &[&url, "--from-bookies"]].iter().cycle().take(RUNS) {
+        let earliest = ttl;
+        // The low rate lets compactions overtake the read.
+        let flags = ["--namespace=busy/n", "--require-complete", "--max-read-rate=20K"];
+        let mut reader = Running::start(Command::new(BINARY).arg("cat").args(*route).args(flags));
+        while !reader.has_ended() && ttl < earliest + MOST_CHANGES_IN_A_RUN {
+            ttl += 1;
             lab.must("POST", &format!("{CHANGING}/messageTTL?messageTTL={ttl}"), Value::Null);
-            acknowledged.store(ttl, SeqCst);
             if ttl % 10 == 0 {
                 lab.rest("PUT", "persistent/busy/n/__change_events/compaction", &Value::Null);
                 compacted_ledgers.insert(lab.ledger_at("busy/n", "/compactedLedger"));
             }
         }
-    });
+        let run = reader.wait().exits(0);
+        let found = Vec::from_iter(ttls(by_subject(json_lines(&run.stdout))).into_values());
+        assert!(found[0] >= earliest && found[1..] == TTLS[1..], "{found:?} after {earliest}: {run}");
+    }
     assert!(compacted_ledgers.iter().any(|ledger| *ledger >= 0), "no compaction has ended");
-    let last = [&[acknowledged.into_inner()], &TTLS[1..]].concat();
+    let last = [&[ttl], &TTLS[1..]].concat();
     for route in [&zookeeper, FROM_BOOKIES] {
         assert_eq!(
             Vec::from_iter(lab.ttls(&format!("{route} --namespace busy/n --require-complete")).into_values()),

@@ -72,6 +72,10 @@ impl Running {
         rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn wait(mut self) -> Run {
         let (start, mut lookout) = (Instant::now(), Lookout::new());
         let status = loop {
